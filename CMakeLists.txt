@@ -1,0 +1,91 @@
+cmake_minimum_required(VERSION 3.22)
+project(headrace VERSION 0.1.0 LANGUAGES CXX)
+
+option(HEADRACE_PYTHON "Build the Python module" ${SKBUILD})
+option(HEADRACE_TESTS "Add the C++ tests (target: headrace_tests)" OFF)
+option(HEADRACE_WERROR "Treat warnings as errors" OFF)
+option(HEADRACE_FUZZ "Add the fuzzers, which need Clang (target: headrace_fuzz)" OFF)
+set(HEADRACE_AUDIO AUTO CACHE STRING "Decode sound with libsndfile: ON, OFF or AUTO")
+set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+include(cmake/Dependencies.cmake)
+
+add_library(headrace_options INTERFACE)
+target_include_directories(headrace_options INTERFACE src)
+target_compile_definitions(headrace_options INTERFACE HEADRACE_VERSION="${PROJECT_VERSION}")
+target_compile_options(headrace_options INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${HEADRACE_WERROR}>:-Werror>
+  # GCC 12 warns wrongly about adding to a std::string (its bug 105329).
+  $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>
+  # Crops and pixels must not depend on whether the processor can fuse a multiply and an add.
+  -ffp-contract=off)
+if(HEADRACE_SANITIZE)
+  target_compile_definitions(headrace_options INTERFACE _GLIBCXX_ASSERTIONS)
+  target_compile_options(headrace_options INTERFACE
+    -fsanitize=${HEADRACE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  target_link_options(headrace_options INTERFACE -fsanitize=${HEADRACE_SANITIZE})
+endif()
+
+if(HEADRACE_FUZZ)
+  target_compile_options(headrace_options INTERFACE -fsanitize=fuzzer-no-link)
+endif()
+
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cli)/[^/]*$")
+add_library(headrace_core STATIC ${core_sources})
+target_link_libraries(headrace_core
+  PUBLIC headrace_options fmt::fmt Threads::Threads PkgConfig::hwy
+  PRIVATE Boost::headers CURL::libcurl JPEG::JPEG OpenSSL::SSL ZLIB::ZLIB pugixml::pugixml nlohmann_json::nlohmann_json
+          PkgConfig::isal PkgConfig::spng PkgConfig::webp PkgConfig::xxhash PkgConfig::zstd)
+if(TARGET PkgConfig::sndfile)
+  target_link_libraries(headrace_core PRIVATE PkgConfig::sndfile)
+  set_source_files_properties(src/decode/audio.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_AUDIO)
+endif()
+target_include_directories(headrace_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+add_executable(headrace ${cli_sources})
+target_link_libraries(headrace PRIVATE headrace_core CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog)
+if(SKBUILD)
+  install(TARGETS headrace DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  install(TARGETS headrace)
+endif()
+
+if(HEADRACE_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(nanobind CONFIG REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
+  nanobind_add_module(_core NB_SUPPRESS_WARNINGS NB_DOMAIN headrace ${binding_sources})
+  target_link_libraries(_core PRIVATE headrace_core)
+  install(TARGETS _core DESTINATION headrace)
+endif()
+
+if(HEADRACE_TESTS)
+  require_package(GTest libgmock-dev CONFIG)
+  file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(headrace_tests EXCLUDE_FROM_ALL ${test_sources})
+  target_include_directories(headrace_tests PRIVATE tests/cpp)
+  target_link_libraries(headrace_tests PRIVATE headrace_core GTest::gmock GTest::gtest_main)
+
+  # Every build knows these sources, so that the linter sees them.
+  file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/*.cpp)
+  add_library(headrace_fuzz_targets OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+  target_include_directories(headrace_fuzz_targets PRIVATE tests/fuzz)
+  target_link_libraries(headrace_fuzz_targets PUBLIC headrace_core)
+  if(HEADRACE_FUZZ)
+    add_executable(headrace_fuzz EXCLUDE_FROM_ALL $<TARGET_OBJECTS:headrace_fuzz_targets>)
+    target_link_libraries(headrace_fuzz PRIVATE headrace_core -fsanitize=fuzzer)
+  endif()
+endif()
