@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+
+namespace headrace {
+
+// Uninitialised bytes, aligned to 64. The last owner returns them to their pool, from any thread.
+using Buffer = std::shared_ptr<char>;
+
+// Keeps freed buffers for reuse, so that a steady loader takes no page faults.
+class BufferPool : public std::enable_shared_from_this<BufferPool> {
+ public:
+  static std::shared_ptr<BufferPool> create() { return std::make_shared<BufferPool>(); }
+  ~BufferPool();
+
+  // Only equal sizes are reused. Callers whose sizes vary round them with size_class().
+  Buffer acquire(uint64_t size);
+
+  // Rounds up by less than a quarter.
+  static uint64_t size_class(uint64_t size);
+
+  // The most bytes to keep idle. It takes effect when the pool next allocates or takes one back.
+  void set_idle_limit(uint64_t bytes);
+
+ private:
+  void take_back(char* data, uint64_t size);
+
+  std::mutex mutex_;
+  std::multimap<uint64_t, char*> idle_;
+  uint64_t idle_bytes_ = 0;
+  uint64_t idle_limit_ = 0;
+};
+
+// A buffer that belongs to no pool.
+Buffer allocate_buffer(uint64_t size);
+
+}  // namespace headrace

@@ -1,0 +1,157 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <random>
+
+#include "base/error.h"
+#include "base/interrupt.h"
+#include "base/path.h"
+
+namespace headrace {
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
+
+File File::open(const std::string& path, int flags) {
+  Descriptor descriptor(::open(path.c_str(), flags | O_CLOEXEC, 0666));
+  if (!descriptor) throw file_error(errno, path);
+  return {std::move(descriptor), path};
+}
+
+uint64_t File::size() const {
+  struct stat status{};
+  if (::fstat(descriptor(), &status) != 0) throw file_error(errno, name_);
+  return status.st_size;
+}
+
+size_t File::read_at(uint64_t offset, std::span<char> into) const {
+  size_t done = 0;
+  while (done < into.size()) {
+    const ssize_t count = ::pread(descriptor(), into.data() + done, into.size() - done,
+                                  static_cast<off_t>(offset + done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw file_error(errno, name_);
+    if (count > 0) done += count;
+  }
+  return done;
+}
+
+void File::write_at(uint64_t offset, std::string_view bytes) const {
+  for (size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::pwrite(descriptor(), bytes.data() + done, bytes.size() - done,
+                                   static_cast<off_t>(offset + done));
+    if (count < 0 && errno != EINTR) throw file_error(errno, name_);
+    if (count > 0) done += count;
+  }
+}
+
+Mapping::Mapping(const File& file) {
+  const uint64_t size = file.size();
+  if (size == 0) return;
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (address == MAP_FAILED) throw file_error(errno, file.name());
+  bytes_ = {static_cast<const char*>(address), size};
+}
+
+Mapping::~Mapping() {
+  if (!bytes_.empty()) ::munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), file_(create()) {}
+
+File AtomicFile::create() {
+  const std::string folder(parent_path(path_));
+  temporary_path_ = join_path(folder, temporary_name());
+  // A file without a name leaves nothing behind after kill -9. NFS has no such files.
+  Descriptor descriptor(
+      ::open(folder.empty() ? "." : folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
+  if (!descriptor) {
+    descriptor =
+        Descriptor(::open(temporary_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
+    if (!descriptor) throw file_error(errno, path_);
+    is_named_ = true;
+  }
+  return {std::move(descriptor), path_};
+}
+
+AtomicFile::~AtomicFile() {
+  if (is_named_) ::unlink(temporary_path_.c_str());
+}
+
+void AtomicFile::append(std::string_view bytes) {
+  file_.write_at(size_, bytes);
+  size_ += bytes.size();
+}
+
+void AtomicFile::start_sync(uint64_t offset, uint64_t size) const {
+  ::sync_file_range(file_.descriptor(), static_cast<off_t>(offset), static_cast<off_t>(size),
+                    SYNC_FILE_RANGE_WRITE);
+}
+
+void AtomicFile::commit(Sync sync) {
+  if (sync == Sync::kYes && ::fdatasync(file_.descriptor()) != 0) throw file_error(errno, path_);
+  if (!is_named_) {
+    const std::string self = fmt::format("/proc/self/fd/{}", file_.descriptor());
+    if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_path_.c_str(), AT_SYMLINK_FOLLOW) !=
+        0) {
+      throw file_error(errno, path_);
+    }
+    is_named_ = true;
+  }
+  if (::rename(temporary_path_.c_str(), path_.c_str()) != 0) throw file_error(errno, path_);
+  is_named_ = false;
+}
+
+AdvisoryLock::AdvisoryLock(const std::string& path)
+    : descriptor_(::open(path.c_str(), O_CREAT | O_RDWR | O_CLOEXEC, 0666)) {
+  while (descriptor_ && ::flock(descriptor_.get(), LOCK_EX | LOCK_NB) != 0 &&
+         errno == EWOULDBLOCK) {
+    interruptible_sleep(kInterruptInterval);
+  }
+}
+
+// Closing is not enough: a forked child may hold a copy of the descriptor.
+AdvisoryLock::~AdvisoryLock() {
+  if (descriptor_) ::flock(descriptor_.get(), LOCK_UN);
+}
+
+File scratch_file(const std::string& folder) {
+  const std::string path = join_path(folder, temporary_name());
+  File file = File::open(path, O_CREAT | O_EXCL | O_RDWR);
+  ::unlink(path.c_str());
+  return file;
+}
+
+std::string temporary_name() {
+  std::random_device entropy;
+  return fmt::format(".headrace-{:08x}{:08x}", entropy(), entropy());
+}
+
+std::string read_file(const std::string& path) {
+  const File file = File::open(path, O_RDONLY);
+  std::string content;
+  std::array<char, 4096> block{};
+  // read(), not pread(): the path may be a pipe.
+  while (const ssize_t count = ::read(file.descriptor(), block.data(), block.size())) {
+    if (count < 0 && errno != EINTR) throw file_error(errno, path);
+    if (count > 0) content.append(block.data(), count);
+  }
+  return content;
+}
+
+void make_folders(const std::string& path) {
+  std::error_code error;
+  std::filesystem::create_directories(path, error);
+  if (error) throw file_error(error.value(), path);
+}
+
+}  // namespace headrace

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+// What this process may use of its machine.
+namespace headrace {
+
+// The variable's value. An empty one counts as not set.
+std::optional<std::string> environment(const char* name);
+
+// This process's share of the cores and the cgroup's quota, when `sharers` use them, and at most
+// its affinity mask: a launcher that pins ranks has shared the cores out already.
+size_t usable_cores(size_t sharers = 1);
+
+// Bytes of memory, within the cgroup's limit.
+uint64_t usable_memory();
+
+// CPU time of all threads so far.
+double process_cpu_seconds();
+
+// HEADRACE_CACHE_DIR, else the XDG cache folder, else (where the home is missing or read-only) a
+// private temporary folder. The folder is made here.
+std::string cache_folder();
+
+}  // namespace headrace

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+
+#include "base/units.h"
+
+namespace headrace {
+
+// Told how far some work has come. May be called from several threads at once.
+using Progress = std::function<void(uint64_t done, uint64_t total)>;
+
+// Shows progress on standard error: a bar on a terminal, an occasional line in a log, and nothing
+// for work that ends quickly.
+class ProgressBar {
+ public:
+  explicit ProgressBar(std::string title);
+  ~ProgressBar();
+
+  void update(uint64_t done, uint64_t total);
+  Progress callback() {
+    return [this](uint64_t done, uint64_t total) { update(done, total); };
+  }
+
+ private:
+  std::string title_;
+  bool is_terminal_;
+  std::mutex mutex_;
+  Clock::time_point next_draw_;
+  bool has_drawn_ = false;
+};
+
+// Writes a line to standard error in one piece.
+void print_notice(std::string_view line);
+
+}  // namespace headrace

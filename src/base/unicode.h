@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace headrace {
+
+// The offset of the first byte that is not part of valid UTF-8, or the size.
+size_t valid_utf8_length(std::string_view text);
+inline bool is_utf8(std::string_view text) { return valid_utf8_length(text) == text.size(); }
+
+// A lone surrogate, or a number beyond Unicode, becomes U+FFFD.
+void append_utf8(std::string& text, uint32_t code);
+
+// The code that a pair of surrogates stands for, or 0 if they are no pair.
+uint32_t joined_surrogates(uint32_t high, uint32_t low);
+
+std::string_view without_byte_order_mark(std::string_view text);
+
+// By its mark, or by the zeros in its first two characters.
+bool is_utf16(std::string_view bytes);
+// UTF-8, without the mark. Throws kData for half a character.
+std::string from_utf16(std::string_view bytes);
+std::string from_windows_1252(std::string_view bytes);
+
+}  // namespace headrace

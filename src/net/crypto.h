@@ -1,0 +1,19 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What signing a request takes. Digests and signatures are raw bytes.
+namespace headrace {
+
+std::string sha256(std::string_view bytes);
+std::string hmac_sha256(std::string_view key, std::string_view bytes);
+// Throws kUsage for a key that cannot be read.
+std::string rsa_sha256_signature(std::string_view pem_key, std::string_view bytes);
+
+std::string to_hex(std::string_view bytes);
+std::string to_base64(std::string_view bytes);
+std::optional<std::string> from_base64(std::string_view text);
+
+}  // namespace headrace

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "base/units.h"
+#include "net/tcp_server.h"
+
+namespace headrace {
+
+// Makes a server look far away. It adds half the round trip each way, charges one round trip for
+// each new connection, and lets a connection have 4 MiB unacknowledged, as a TCP window would.
+class DelayRelay {
+ public:
+  // Of what clients send, this share is late by so much more.
+  struct Lateness {
+    double share;
+    Duration delay;
+  };
+
+  // Listens on loopback; port 0 takes a free one.
+  DelayRelay(HostPort target, Duration round_trip, uint16_t port = 0, Lateness lateness = {});
+
+  const HostPort& address() const { return server_.address(); }
+
+ private:
+  void relay(Descriptor client) const;
+
+  HostPort target_;
+  Duration round_trip_;
+  Lateness lateness_;
+  TcpServer server_;
+};
+
+}  // namespace headrace

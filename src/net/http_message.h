@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "net/connection.h"
+
+namespace headrace {
+
+// By lower-cased name.
+using HttpHeaders = std::map<std::string, std::string, std::less<>>;
+
+// The start line and headers of a request (method, target) or a response (status).
+struct HttpHead {
+  std::string method;
+  std::string target;
+  int status = 0;
+  HttpHeaders headers;
+  std::optional<uint64_t> body_size;  // unknown for a chunked body
+  bool keep_alive = true;
+
+  // Empty where the header is absent.
+  std::string_view header(std::string_view name) const;
+};
+
+// Nothing when the peer closes before a request begins. A malformed head throws kData.
+std::optional<HttpHead> read_request_head(Connection& connection);
+HttpHead read_response_head(Connection& connection);
+
+// The body that follows `head`. One of unknown size or above `limit` throws kData.
+std::string read_body(Connection& connection, const HttpHead& head, uint64_t limit);
+
+std::string request_head(std::string_view method, std::string_view target,
+                         const HttpHeaders& headers, uint64_t body_size);
+std::string response_head(int status, const HttpHeaders& headers, uint64_t body_size);
+
+}  // namespace headrace
