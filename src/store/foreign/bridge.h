@@ -1,0 +1,56 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+#include "base/fork.h"
+#include "store/store.h"
+
+namespace headrace {
+
+// Hands calls to threads of another language, which come to fetch them. So no thread of ours ever
+// needs Python's lock, and a call that hangs there can be abandoned.
+class Bridge {
+ public:
+  struct Call {
+    enum class Verb : uint8_t { kStat, kList, kRead, kOutline, kRows };
+
+    Verb verb = Verb::kStat;
+    std::string url;
+    uint64_t offset = 0;
+    uint64_t size = 0;
+    // For a table, `url` only tells it from others, `size` is its file's, and `offset` is the
+    // number of a row group. The other side reads the file through `read`.
+    std::vector<size_t> columns;
+    std::function<std::string(uint64_t offset, uint64_t size)> read;
+
+    // The answer. A listing's entries have their own names as paths; a read gives the object's
+    // entry as it was afterwards.
+    std::vector<Entry> entries;
+    std::string bytes;
+    std::optional<Error> failure;
+    bool is_answered = false;
+  };
+
+  // Waits for the answer, and throws its failure. Open to interrupts.
+  std::shared_ptr<const Call> ask(Call call, Duration timeout);
+
+  // For the other side: the next call, or null once the bridge is closed.
+  std::shared_ptr<Call> take();
+  void answer(Call& call);
+  void close();
+
+ private:
+  struct Queue {
+    std::mutex mutex;
+    std::condition_variable asked;
+    std::condition_variable answered;
+    std::deque<std::weak_ptr<Call>> calls;
+    bool is_closed = false;
+  };
+
+  PerProcess<Queue> queue_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,195 @@
+#include "store/hr/hr_store.h"
+
+#include "base/interrupt.h"
+#include "store/hr/wire.h"
+
+namespace headrace {
+namespace {
+
+// A request of this size fits into one TCP window, so it costs one round trip at any distance.
+constexpr uint64_t kRequestBytes = 2 * kMiB;
+constexpr size_t kRequestRanges = 1024;
+constexpr uint64_t kLargestAnswer = 4 * kGiB;
+
+wire::Status read_status(Connection& connection) {
+  char status = 0;
+  connection.read_exactly({&status, 1});
+  return static_cast<wire::Status>(status);
+}
+
+// `good` follows the bytes that a retry need not fetch again, should the connection break.
+wire::Status receive_range(Connection& connection, std::span<char> into, size_t& good) {
+  const wire::Status before = read_status(connection);
+  for (size_t filled = 0; filled < into.size();) {
+    filled += connection.read_more(into.subspan(filled));
+    // The last byte is left to the retry, whose statuses then vouch for the whole range.
+    if (before == wire::kGood) good = std::min(filled, into.size() - 1);
+  }
+  const wire::Status after = read_status(connection);
+  good = 0;
+  return before != wire::kGood ? before : after;
+}
+
+}  // namespace
+
+HrStore::HrStore(const Url& url, const StoreOptions& options)
+    : timeout_(options.timeout), streams_("hr-stream", options.connections) {
+  if (url.authority.find('@') != std::string::npos) {
+    fail(ErrorKind::kUsage,
+         "{}: give the token in storage_options or HEADRACE_TOKEN, not in the URL",
+         redacted(url.text()));
+  }
+  address_ = HostPort::parse(url.authority, wire::kDefaultPort);
+  origin_ = fmt::format("{}://{}/", url.scheme, address_.text());
+  headers_["host"] = address_.text();
+  if (!options.token.empty()) headers_["authorization"] = "Bearer " + options.token;
+  if (url.scheme == "hrs") tls_ = TlsContext::for_client(options.ca_bundle);
+}
+
+// The most recently used one, whose congestion window is still open.
+std::unique_ptr<Connection> HrStore::take_idle() {
+  const std::lock_guard lock(mutex_);
+  if (idle_.empty()) return nullptr;
+  std::unique_ptr<Connection> connection = std::move(idle_.back());
+  idle_.pop_back();
+  return connection;
+}
+
+void HrStore::keep(Response response) {
+  const std::lock_guard lock(mutex_);
+  if (response.head.keep_alive) idle_.push_back(std::move(response.connection));
+}
+
+std::unique_ptr<Connection> HrStore::connect(Duration timeout) const {
+  std::unique_ptr<Connection> connection = Connection::open(address_, timeout);
+  if (tls_) connection->start_tls(*tls_, address_.host);
+  return connection;
+}
+
+// Waits for the response to begin. If it straggles, a second connection races the first, and
+// `connection` becomes the one that is answered.
+void HrStore::race(std::unique_ptr<Connection>& connection, std::string_view request,
+                   Duration timeout) {
+  constexpr std::chrono::milliseconds kGlance{10};
+  const auto started = Clock::now();
+  auto rival_started = started;
+  std::unique_ptr<Connection> rival;
+  while (!connection->has_news(
+      rival ? kGlance : std::min<Duration>(stragglers_.patience(), kInterruptInterval))) {
+    check_interrupt();
+    const Duration waited = Clock::now() - started;
+    if (waited >= timeout) fail(ErrorKind::kNetwork, "no answer for {:.3g} s", seconds(timeout));
+    if (rival && rival->has_news({})) {
+      connection = std::move(rival);
+      stragglers_.on_response(Clock::now() - rival_started);
+      return;
+    }
+    if (!rival && waited >= stragglers_.patience() && stragglers_.take_hedge()) {
+      rival_started = Clock::now();
+      rival = connect(timeout - waited);
+      rival->write(request);
+      rival->set_timeout(timeout);
+    }
+  }
+  stragglers_.on_response(Clock::now() - started);
+}
+
+HrStore::Response HrStore::post(std::string_view route, std::string_view body, Duration timeout) {
+  const std::string request =
+      request_head("POST", fmt::format("{}{}", wire::kRoutePrefix, route), headers_, body.size())
+          .append(body);
+  Response response;
+  const auto exchange = [&] {
+    response.connection->set_timeout(timeout);
+    response.connection->write(request);
+    if (route == "read") race(response.connection, request, timeout);
+    response.head = read_response_head(*response.connection);
+  };
+  while ((response.connection = take_idle())) {
+    const auto started = Clock::now();
+    try {
+      exchange();
+      break;
+    } catch (const Error& error) {
+      // The daemon may have closed a kept connection, which says nothing about a new one.
+      if (error.kind() != ErrorKind::kNetwork || Clock::now() - started >= timeout) throw;
+    }
+  }
+  if (!response.connection) {
+    response.connection = connect(timeout);
+    exchange();
+  }
+  if (response.head.status == 200) return response;
+  const bool is_ours = response.head.headers.contains(wire::kErrorHeader);
+  throw wire::error_of(response.head,
+                       is_ours ? read_body(*response.connection, response.head, kMiB) : "");
+}
+
+std::string HrStore::call(std::string_view route, std::string_view request,
+                          std::string_view subject) {
+  try {
+    Response response = post(route, request, timeout_);
+    std::string answer = read_body(*response.connection, response.head, kLargestAnswer);
+    keep(std::move(response));
+    return answer;
+  } catch (const Error& error) {
+    throw error.within(url(subject));
+  }
+}
+
+std::string HrStore::ask(std::string_view route, std::string_view request) {
+  return call(route, request, "");
+}
+
+Entry HrStore::stat(const std::string& path) {
+  return wire::decode_entries(call("stat", path, path)).at(0);
+}
+
+ListPage HrStore::list_page(const std::string& folder, const std::string& /*from*/) {
+  return {wire::decode_entries(call("list", folder, folder))};
+}
+
+void HrStore::read(std::shared_ptr<const Read> read) {
+  for (const RangeRun run : cut_into_runs(*read, kRequestBytes, kRequestRanges)) {
+    streams_.submit(read->next_use, [this, read, run] { read_run(*read, run); }, read->cancelled);
+  }
+}
+
+void HrStore::read_run(const Read& read, RangeRun run) {
+  const auto end_with = [&](size_t number, const Error& error, size_t good) {
+    const Error named = error.within(url(read.ranges[number].object->path));
+    read.on_end(number, {&named, good});
+  };
+  const InterruptScope scope([&] {
+    if (*read.cancelled || closing_) throw_cancelled();
+    streams_.hurry_cancelled();
+  });
+  size_t next = run.begin;
+  size_t good = 0;
+  try {
+    check_interrupt();
+    const auto ranges = std::span(read.ranges).subspan(run.begin, run.end - run.begin);
+    Response response = post("read", wire::encode_ranges(ranges), std::min(timeout_, read.timeout));
+    uint64_t expected = 0;
+    for (const Range& range : ranges) expected += range.into.size() + wire::kStatusBytes;
+    if (response.head.body_size != expected)
+      fail(ErrorKind::kIo, "the answer has the wrong length");
+
+    for (; next < run.end; ++next) {
+      const wire::Status status = receive_range(*response.connection, read.ranges[next].into, good);
+      if (status == wire::kGood) {
+        read.on_end(next, {});
+      } else {
+        end_with(next, wire::error_of(status), 0);
+      }
+    }
+    keep(std::move(response));
+  } catch (const std::exception&) {
+    Error error = current_error();
+    // A garbled answer is the network's fault; kData would have the sample replaced.
+    if (error.kind() == ErrorKind::kData) error = Error(ErrorKind::kNetwork, error.what());
+    for (; next < run.end; ++next) end_with(next, error, std::exchange(good, 0));
+  }
+}
+
+}  // namespace headrace

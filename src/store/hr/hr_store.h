@@ -1,0 +1,57 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/threads.h"
+#include "net/connection.h"
+#include "net/http_message.h"
+#include "net/stragglers.h"
+#include "store/options.h"
+#include "store/store.h"
+#include "store/url.h"
+
+namespace headrace {
+
+// The client of `headrace serve`. Many ranges share a request, each request has a connection to
+// itself, and the bytes land straight in the caller's buffers.
+class HrStore final : public Store {
+ public:
+  HrStore(const Url& url, const StoreOptions& options);
+  ~HrStore() override { closing_ = true; }
+
+  StoreTraits traits(std::string_view /*path*/) const override { return {.is_daemon = true}; }
+  std::string url(std::string_view path) const override { return origin_ + std::string(path); }
+  Entry stat(const std::string& path) override;
+  ListPage list_page(const std::string& folder, const std::string& from) override;
+  void read(std::shared_ptr<const Read> read) override;
+  std::string ask(std::string_view route, std::string_view request) override;
+  void limit_requests(size_t count) override { streams_.limit_tasks(count); }
+
+ private:
+  // A response with status 200, whose body is still to be read.
+  struct Response {
+    std::unique_ptr<Connection> connection;
+    HttpHead head;
+  };
+
+  std::string call(std::string_view route, std::string_view request, std::string_view subject);
+  Response post(std::string_view route, std::string_view body, Duration timeout);
+  std::unique_ptr<Connection> connect(Duration timeout) const;
+  void race(std::unique_ptr<Connection>& connection, std::string_view request, Duration timeout);
+  std::unique_ptr<Connection> take_idle();
+  void keep(Response response);
+  void read_run(const Read& read, RangeRun run);
+
+  HostPort address_;
+  std::string origin_;
+  Duration timeout_;
+  HttpHeaders headers_;
+  std::optional<TlsContext> tls_;
+  std::atomic<bool> closing_{false};
+  Stragglers stragglers_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Connection>> idle_;
+  TaskPool streams_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,133 @@
+#include "store/hr/wire.h"
+
+#include <unordered_map>
+
+#include "base/text.h"
+#include "net/http_transfer.h"
+
+namespace headrace::wire {
+namespace {
+
+std::optional<ErrorKind> known_kind(std::optional<uint8_t> number) {
+  if (!number || *number < 1 || *number > static_cast<uint8_t>(ErrorKind::kCancelled))
+    return std::nullopt;
+  // A daemon cancels work only when it stops, and to its clients that is an outage.
+  const auto kind = static_cast<ErrorKind>(*number);
+  return kind == ErrorKind::kCancelled ? ErrorKind::kNetwork : kind;
+}
+
+}  // namespace
+
+void write_object(ByteWriter& out, const Object& object) {
+  out.text(object.path);
+  out.number(object.size);
+  out.fixed(object.version);
+}
+
+Object read_object(ByteReader& in) {
+  return {std::string(in.text()), in.number(), in.fixed<Version>()};
+}
+
+std::string encode_entries(std::span<const Entry> entries) {
+  ByteWriter out;
+  out.number(entries.size());
+  for (const Entry& entry : entries) {
+    out.number(static_cast<uint64_t>(entry.type));
+    write_object(out, entry.object);
+  }
+  return out.take();
+}
+
+std::vector<Entry> decode_entries(std::string_view bytes) {
+  ByteReader in(bytes);
+  std::vector<Entry> entries;
+  for (size_t left = in.count(); left > 0; --left) {
+    const uint64_t type = std::min(in.number(), static_cast<uint64_t>(Entry::Type::kUnreadable));
+    entries.push_back({static_cast<Entry::Type>(type), read_object(in)});
+  }
+  return entries;
+}
+
+std::string encode_ranges(std::span<const Range> ranges) {
+  ByteWriter out;
+  std::unordered_map<const Object*, size_t> numbers;
+  out.number(ranges.size());
+  for (const Range& range : ranges) {
+    const auto [known, is_new] = numbers.emplace(range.object, numbers.size());
+    out.number(known->second);
+    if (is_new) write_object(out, *range.object);
+    out.number(range.offset);
+    out.number(range.into.size());
+  }
+  return out.take();
+}
+
+RangeList decode_ranges(std::string_view bytes) {
+  constexpr uint64_t kLargestRange = 4 * kGiB;
+  ByteReader in(bytes);
+  RangeList list;
+  const size_t count = in.count();
+  if (count > kMostRanges)
+    fail(ErrorKind::kUsage, "a request holds at most {} ranges", kMostRanges);
+  while (list.items.size() < count) {
+    const uint64_t object = in.number();
+    if (object == list.objects.size()) list.objects.push_back(read_object(in));
+    if (object >= list.objects.size()) fail(ErrorKind::kUsage, "a range names no object");
+    const RangeList::Item item{object, in.number(), in.number()};
+    const uint64_t size = list.objects[object].size;
+    if (item.size == 0 || item.size > kLargestRange || item.offset > size ||
+        item.size > size - item.offset) {
+      fail(ErrorKind::kUsage, "a range is empty, too large or outside its object");
+    }
+    list.items.push_back(item);
+  }
+  return list;
+}
+
+int http_status(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::kUsage:
+      return 400;
+    case ErrorKind::kDenied:
+      return 403;
+    case ErrorKind::kNotFound:
+      return 404;
+    case ErrorKind::kChanged:
+      return 412;
+    case ErrorKind::kData:
+      return 422;
+    case ErrorKind::kNetwork:
+    case ErrorKind::kCancelled:
+      return 503;
+    case ErrorKind::kIo:
+      break;
+  }
+  return 500;
+}
+
+Error error_of(const HttpHead& head, std::string_view body) {
+  if (const auto kind = known_kind(parse_number<uint8_t>(head.header(kErrorHeader)))) {
+    return {*kind, printable(trim(body), 4000)};
+  }
+  if (Error error = http_error(head, fmt::format("a proxy answered HTTP {}", head.status));
+      error.advice())
+    return error;
+  return {ErrorKind::kUsage,
+          fmt::format("this is no Headrace daemon: it answered HTTP {}", head.status)};
+}
+
+Error error_of(Status status) {
+  const ErrorKind kind = known_kind(status).value_or(ErrorKind::kIo);
+  switch (kind) {
+    case ErrorKind::kChanged:
+      return {kind, "it has been modified or replaced"};
+    case ErrorKind::kNotFound:
+      return {kind, "the daemon has no such file"};
+    case ErrorKind::kDenied:
+      return {kind, "the daemon may not read it"};
+    default:
+      return {kind, "the daemon could not read it; its log has the cause"};
+  }
+}
+
+}  // namespace headrace::wire

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+#include "net/http_message.h"
+#include "store/store.h"
+
+// What a client and a daemon say to each other. docs/formats.md describes the bytes.
+namespace headrace::wire {
+
+inline constexpr uint16_t kDefaultPort = 7340;
+inline constexpr std::string_view kRoutePrefix = "/_hr/v1/";
+inline constexpr std::string_view kErrorHeader = "headrace-error";
+inline constexpr uint64_t kLargestRequest = 16 * kMiB;
+inline constexpr size_t kMostRanges = 4096;
+
+void write_object(ByteWriter& out, const Object& object);
+Object read_object(ByteReader& in);
+
+std::string encode_entries(std::span<const Entry> entries);
+std::vector<Entry> decode_entries(std::string_view bytes);
+
+struct RangeList {
+  struct Item {
+    size_t object;
+    uint64_t offset;
+    uint64_t size;
+  };
+  std::vector<Object> objects;
+  std::vector<Item> items;
+};
+
+std::string encode_ranges(std::span<const Range> ranges);
+// Every range lies within the size that its object is said to have.
+RangeList decode_ranges(std::string_view bytes);
+
+// One stands before and one after the bytes of each range: 0, or an ErrorKind.
+using Status = uint8_t;
+inline constexpr Status kGood = 0;
+inline constexpr uint64_t kStatusBytes = 2 * sizeof(Status);
+
+int http_status(ErrorKind kind);
+// The error that a response other than 200 stands for.
+Error error_of(const HttpHead& head, std::string_view body);
+Error error_of(Status status);
+
+}  // namespace headrace::wire

@@ -1,0 +1,212 @@
+#include "store/local/local_store.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <numeric>
+
+#if __has_include(<linux/openat2.h>)
+#include <linux/openat2.h>
+#endif
+
+#include "base/interrupt.h"
+#include "base/path.h"
+
+namespace headrace {
+namespace {
+
+// Enough reads in flight for an NVMe disk or a network file system.
+constexpr size_t kReaders = 32;
+constexpr uint64_t kRunBytes = 512 * kKiB;
+constexpr size_t kRunRanges = 128;
+constexpr size_t kStatsInARun = 2048;
+
+Version version_of_file(const struct stat& status) {
+  const std::array<int64_t, 3> identity = {status.st_size, status.st_mtim.tv_sec,
+                                           status.st_mtim.tv_nsec};
+  return version_of({reinterpret_cast<const char*>(identity.data()), sizeof identity});
+}
+
+Entry entry_of(std::string path, const struct stat& status) {
+  if (S_ISDIR(status.st_mode)) return {Entry::Type::kFolder, {std::move(path)}};
+  if (!S_ISREG(status.st_mode)) return {Entry::Type::kUnreadable, {std::move(path)}};
+  return {Entry::Type::kFile,
+          {std::move(path), static_cast<uint64_t>(status.st_size), version_of_file(status)}};
+}
+
+struct stat status_of(const File& file) {
+  struct stat status{};
+  if (::fstat(file.descriptor(), &status) != 0) throw file_error(errno, file.name());
+  return status;
+}
+
+class LocalUpload final : public Upload {
+ public:
+  explicit LocalUpload(const std::string& path) : file_(path) {}
+
+  void write_part(size_t /*number*/, uint64_t offset, std::string_view bytes) override {
+    file_.write_at(offset, bytes);
+    file_.start_sync(offset, bytes.size());
+  }
+  void commit(size_t /*parts*/) override { file_.commit(AtomicFile::Sync::kYes); }
+
+ private:
+  AtomicFile file_;
+};
+
+}  // namespace
+
+void require_unchanged(const File& file, const Object& object) {
+  const struct stat status = status_of(file);
+  if (!S_ISREG(status.st_mode))
+    fail(ErrorKind::kChanged, "{}: it is not a regular file", file.name());
+  require_version(object, status.st_size, version_of_file(status), file.name());
+}
+
+void read_fully(const File& file, uint64_t offset, std::span<char> into) {
+  if (file.read_at(offset, into) < into.size()) {
+    fail(ErrorKind::kChanged, "{}: it ends before byte {}", file.name(), offset + into.size());
+  }
+}
+
+LocalStore::LocalStore() : readers_("hr-read", kReaders) {}
+
+LocalStore::LocalStore(const std::string& root) : LocalStore() {
+  root_folder_ = Descriptor(::open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!root_folder_) throw file_error(errno, root);
+  root_ = std::filesystem::canonical(root);
+}
+
+std::string LocalStore::url(std::string_view path) const { return join_path(root_, path); }
+
+File LocalStore::open(const std::string& path, int flags) const {
+  flags |= O_CLOEXEC;
+  if (!root_folder_) return File::open(path, flags);
+  return {open_confined(path, flags), url(path)};
+}
+
+Descriptor LocalStore::open_confined(const std::string& path, int flags) const {
+  const char* relative = path.empty() ? "." : path.c_str();
+#if defined(SYS_openat2) && defined(RESOLVE_BENEATH)
+  const open_how how{.flags = static_cast<uint64_t>(flags), .mode = 0, .resolve = RESOLVE_BENEATH};
+  Descriptor opened(
+      static_cast<int>(::syscall(SYS_openat2, root_folder_.get(), relative, &how, sizeof how)));
+  if (opened) return opened;
+#endif
+  // For absolute links that stay inside, and kernels without openat2: get hold of the file
+  // without opening it, see where it is, and only then open that very file.
+  const Descriptor handle(::openat(root_folder_.get(), relative, O_PATH | O_CLOEXEC));
+  if (!handle) throw file_error(errno, url(path));
+  const std::string self = fmt::format("/proc/self/fd/{}", handle.get());
+  std::error_code unreadable;
+  const std::string real = std::filesystem::read_symlink(self, unreadable).string() + "/";
+  if (unreadable || !real.starts_with(root_ == "/" ? root_ : root_ + "/")) {
+    fail(ErrorKind::kDenied, "{}: it leads out of the exported folder", url(path));
+  }
+  Descriptor reopened(::open(self.c_str(), flags));
+  if (!reopened) throw file_error(errno, url(path));
+  return reopened;
+}
+
+Entry LocalStore::stat(const std::string& path) {
+  Entry entry = entry_of(path, status_of(open(path, O_PATH)));
+  if (entry.type == Entry::Type::kUnreadable) {
+    fail(ErrorKind::kUsage, "{}: it is neither a regular file nor a folder", url(path));
+  }
+  return entry;
+}
+
+ListPage LocalStore::list_page(const std::string& folder, const std::string& /*from*/) {
+  const File opened = open(folder, O_RDONLY | O_DIRECTORY);
+  const std::unique_ptr<DIR, int (*)(DIR*)> stream(
+      ::fdopendir(::fcntl(opened.descriptor(), F_DUPFD_CLOEXEC, 0)), ::closedir);
+  if (!stream) throw file_error(errno, opened.name());
+  std::vector<Entry> entries;
+  for (;;) {
+    errno = 0;
+    const dirent* item = ::readdir(stream.get());
+    if (item == nullptr && errno != 0) throw file_error(errno, opened.name());
+    if (item == nullptr) break;
+    const std::string_view name = item->d_name;
+    if (name == "." || name == "..") continue;
+    if (entries.size() % kStatsInARun == 0) check_interrupt();
+    entries.push_back({.object = {join_path(folder, name)}});
+  }
+  // On a network file system each is a round trip.
+  parallel_for(divide_up(entries.size(), kStatsInARun), kReaders, [&](size_t run) {
+    check_interrupt();
+    for (size_t i = run * kStatsInARun; i < std::min(entries.size(), (run + 1) * kStatsInARun);
+         ++i) {
+      std::string& path = entries[i].object.path;
+      struct stat status{};
+      if (::fstatat(opened.descriptor(), file_name(path).data(), &status, AT_SYMLINK_NOFOLLOW) ==
+              0 &&
+          S_ISLNK(status.st_mode)) {
+        try {
+          status = status_of(open(path, O_PATH));
+        } catch (const Error&) {
+          status = {};  // listed as unreadable; stat() tells why
+        }
+      }
+      entries[i] = entry_of(std::move(path), status);
+    }
+  });
+  return {std::move(entries)};
+}
+
+std::unique_ptr<Upload> LocalStore::start_upload(const std::string& path) {
+  if (root_folder_) return Store::start_upload(path);
+  make_folders(std::string(parent_path(path)));
+  return std::make_unique<LocalUpload>(path);
+}
+
+void LocalStore::remove(const std::string& path) {
+  if (root_folder_) Store::remove(path);
+  if (::unlink(path.c_str()) != 0 && errno != ENOENT) throw file_error(errno, path);
+}
+
+File LocalStore::open_file(const Object& object) {
+  File file = open(object.path, O_RDONLY | O_NONBLOCK);  // a FIFO in its place must not block
+  require_unchanged(file, object);
+  return file;
+}
+
+void LocalStore::read(std::shared_ptr<const Read> read) {
+  for (const RangeRun run : cut_into_runs(*read, kRunBytes, kRunRanges)) {
+    readers_.submit(read->next_use, [this, read, run] { read_run(*read, run); });
+  }
+}
+
+// Opens each object once. Its version is checked after reading, to catch a write in between.
+void LocalStore::read_run(const Read& read, RangeRun run) {
+  std::vector<size_t> numbers(run.end - run.begin);
+  std::iota(numbers.begin(), numbers.end(), run.begin);
+  const auto object_of = [&](size_t i) { return read.ranges[i].object; };
+  std::ranges::sort(numbers, {}, [&](size_t i) { return std::pair(object_of(i), i); });
+
+  for (auto first = numbers.begin(); first != numbers.end();) {
+    const Object* object = object_of(*first);
+    const std::span same(first,
+                         std::ranges::upper_bound(first, numbers.end(), object, {}, object_of));
+    std::optional<Error> failure;
+    try {
+      if (*read.cancelled) throw_cancelled();
+      const File file = open_file(*object);
+      for (const size_t i : same) read_fully(file, read.ranges[i].offset, read.ranges[i].into);
+      require_unchanged(file, *object);
+    } catch (const std::exception&) {
+      failure = current_error();
+    }
+    for (const size_t i : same) read.on_end(i, {failure ? &*failure : nullptr});
+    first += std::ssize(same);
+  }
+}
+
+}  // namespace headrace

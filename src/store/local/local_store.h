@@ -1,0 +1,41 @@
+#pragma once
+
+#include "base/threads.h"
+#include "store/store.h"
+
+namespace headrace {
+
+// Files of this machine. A file's version is its size and modification time.
+class LocalStore final : public Store {
+ public:
+  // Paths are absolute.
+  LocalStore();
+  // Paths are relative to `root`, and neither they nor links can lead out of it. It is read-only.
+  explicit LocalStore(const std::string& root);
+
+  StoreTraits traits(std::string_view /*path*/) const override { return {.is_local = true}; }
+  std::string url(std::string_view path) const override;
+  Entry stat(const std::string& path) override;
+  ListPage list_page(const std::string& folder, const std::string& from) override;
+  void read(std::shared_ptr<const Read> read) override;
+  std::unique_ptr<Upload> start_upload(const std::string& path) override;
+  void remove(const std::string& path) override;
+  File open_file(const Object& object) override;
+
+ private:
+  File open(const std::string& path, int flags) const;
+  Descriptor open_confined(const std::string& path, int flags) const;
+  void read_run(const Read& read, RangeRun run);
+
+  std::string root_;
+  Descriptor root_folder_;
+  TaskPool readers_;
+};
+
+// Throws kChanged unless `file` still is the version `object`.
+void require_unchanged(const File& file, const Object& object);
+
+// Fills `into`, or throws kChanged where the file has shrunk.
+void read_fully(const File& file, uint64_t offset, std::span<char> into);
+
+}  // namespace headrace

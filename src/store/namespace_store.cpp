@@ -1,0 +1,104 @@
+#include "store/namespace_store.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "base/path.h"
+#include "base/text.h"
+
+namespace headrace {
+
+NamespaceStore::Target NamespaceStore::resolve(std::string_view path) const {
+  const std::vector<std::string_view> parts = split(path, '/');
+  if (path.starts_with('/') || path.find('\0') != std::string_view::npos ||
+      std::ranges::find(parts, "..") != parts.end()) {
+    fail(ErrorKind::kDenied, "'{}' leaves the exported folder", printable(path));
+  }
+  auto found = exports_.find(parts.front());
+  if (found == exports_.end()) found = exports_.find("");
+  if (found == exports_.end()) {
+    fail(ErrorKind::kNotFound, "nothing is exported under the name '{}'", printable(parts.front()));
+  }
+  const auto& [name, exported] = *found;
+  return {exported.store.get(),
+          path_in(*exported.store, exported.folder, relative_path(name, path))};
+}
+
+StoreTraits NamespaceStore::traits(std::string_view path) const {
+  if (is_bare_root(path)) return {};
+  const Target target = resolve(path);
+  StoreTraits traits = target.store->traits(target.path);
+  traits.is_daemon = traits.has_url_paths = false;
+  return traits;
+}
+
+std::string NamespaceStore::url(std::string_view path) const {
+  if (is_bare_root(path)) return "/";
+  const Target target = resolve(path);
+  return target.store->url(target.path);
+}
+
+Entry NamespaceStore::stat(const std::string& path) {
+  if (is_bare_root(path)) return {Entry::Type::kFolder, {}};
+  const Target target = resolve(path);
+  Entry entry = target.store->stat(target.path);
+  entry.object.path = path;
+  return entry;
+}
+
+std::string NamespaceStore::place(std::string_view path) const {
+  if (is_bare_root(path)) return "/";
+  const Target target = resolve(path);
+  return target.store->place(target.path);
+}
+
+ListPage NamespaceStore::list_page(const std::string& folder, const std::string& from) {
+  ListPage page;
+  if (is_bare_root(folder)) {
+    for (const auto& [name, exported] : exports_) {
+      if (exported.is_listed) page.entries.push_back({Entry::Type::kFolder, {name}});
+    }
+    return page;
+  }
+  const Target target = resolve(folder);
+  page = target.store->list_page(target.path, from);
+  for (Entry& entry : page.entries)
+    entry.object.path = join_path(folder, relative_path(target.path, entry.object.path));
+  return page;
+}
+
+File NamespaceStore::open_file(const Object& object) {
+  Target target = resolve(object.path);
+  return target.store->open_file({std::move(target.path), object.size, object.version});
+}
+
+void NamespaceStore::read(std::shared_ptr<const Read> read) {
+  struct Share {
+    std::deque<Object> objects;
+    std::vector<size_t> numbers;  // of its ranges within `read`
+    std::vector<Range> ranges;
+  };
+  std::map<Store*, std::shared_ptr<Share>> shares;
+  for (size_t i = 0; i < read->ranges.size(); ++i) {
+    const Range& range = read->ranges[i];
+    try {
+      Target target = resolve(range.object->path);
+      std::shared_ptr<Share>& share = shares[target.store];
+      if (!share) share = std::make_shared<Share>();
+      share->objects.push_back({std::move(target.path), range.object->size, range.object->version});
+      share->numbers.push_back(i);
+      share->ranges.push_back({&share->objects.back(), range.offset, range.into});
+    } catch (const Error& error) {
+      read->on_end(i, {&error});
+    }
+  }
+  for (const auto& [store, share] : shares) {
+    store->read(std::make_shared<Read>(Read{std::move(share->ranges), read->next_use, read->timeout,
+                                            read->cancelled,
+                                            [read, own = share](size_t i, Outcome outcome) {
+                                              read->on_end(own->numbers[i], outcome);
+                                            }}));
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "store/store.h"
+
+namespace headrace {
+
+// Several stores under one root, each as a folder with a name. The one named "" gets every path
+// that no name claims. No path leaves the folder that it starts in.
+class NamespaceStore final : public Store {
+ public:
+  struct Export {
+    std::shared_ptr<Store> store;
+    std::string folder;
+    bool is_listed = true;
+  };
+
+  explicit NamespaceStore(std::map<std::string, Export, std::less<>> exports)
+      : exports_(std::move(exports)) {}
+
+  StoreTraits traits(std::string_view path) const override;
+  std::string url(std::string_view path) const override;
+  std::string place(std::string_view path) const override;
+  Entry stat(const std::string& path) override;
+  ListPage list_page(const std::string& folder, const std::string& from) override;
+  void read(std::shared_ptr<const Read> read) override;
+  File open_file(const Object& object) override;
+
+ private:
+  struct Target {
+    Store* store;
+    std::string path;
+  };
+
+  bool is_bare_root(std::string_view path) const { return path.empty() && !exports_.contains(""); }
+  Target resolve(std::string_view path) const;
+
+  std::map<std::string, Export, std::less<>> exports_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,70 @@
+#include "store/open.h"
+
+#include <fmt/format.h>
+
+#include "base/fork.h"
+#include "store/azure/azure_store.h"
+#include "store/foreign/foreign_store.h"
+#include "store/gcs/gcs_store.h"
+#include "store/hr/hr_store.h"
+#include "store/http/http_store.h"
+#include "store/local/local_store.h"
+#include "store/retry_store.h"
+#include "store/s3/s3_store.h"
+#include "store/webhdfs/webhdfs_store.h"
+
+namespace headrace {
+namespace {
+
+std::unique_ptr<Store> make_remote_store(const Url& url, const StoreOptions& options) {
+  if (url.is_web()) return std::make_unique<HttpStore>(url, options);
+  if (url.scheme == "hr" || url.scheme == "hrs") return std::make_unique<HrStore>(url, options);
+  if (url.scheme == "s3") return std::make_unique<S3Store>(url, options);
+  if (url.scheme == "gs") return std::make_unique<GcsStore>(url, options);
+  if (url.scheme == "az") return std::make_unique<AzureStore>(url, options);
+  if (!url.is_foreign()) return std::make_unique<WebHdfsStore>(url, options);
+  if (options.bridge) return std::make_unique<ForeignStore>(url, options);
+  fail(ErrorKind::kUsage, "{}: unknown scheme; there are {}, and from Python whatever fsspec knows",
+       redacted(url.text()), fmt::join(kNativeSchemes, ", "));
+}
+
+std::unique_ptr<Store> make_store(const Url& url, const StoreOptions& options) {
+  if (url.scheme == "file") return std::make_unique<LocalStore>();
+  return std::make_unique<RetryStore>(make_remote_store(url, options), options);
+}
+
+class PerProcessStore final : public Store {
+ public:
+  PerProcessStore(const Url& url, const StoreOptions& options)
+      : store_([url, options] { return make_store(url, options); }) {}
+
+  StoreTraits traits(std::string_view path) const override { return store_->traits(path); }
+  std::string url(std::string_view path) const override { return store_->url(path); }
+  Entry stat(const std::string& path) override { return store_->stat(path); }
+  std::string place(std::string_view path) const override { return store_->place(path); }
+  ListPage list_page(const std::string& folder, const std::string& from) override {
+    return store_->list_page(folder, from);
+  }
+  void put(const std::string& path, std::string_view bytes) override { store_->put(path, bytes); }
+  std::unique_ptr<Upload> start_upload(const std::string& path) override {
+    return store_->start_upload(path);
+  }
+  void remove(const std::string& path) override { store_->remove(path); }
+  void read(std::shared_ptr<const Read> read) override { store_->read(std::move(read)); }
+  File open_file(const Object& object) override { return store_->open_file(object); }
+  std::string ask(std::string_view route, std::string_view request) override {
+    return store_->ask(route, request);
+  }
+  uint64_t retries() const override { return store_->retries(); }
+
+ private:
+  PerProcess<Store> store_;
+};
+
+}  // namespace
+
+std::shared_ptr<Store> open_store(const Url& url, const StoreOptions& options) {
+  return std::make_shared<PerProcessStore>(url, options);
+}
+
+}  // namespace headrace

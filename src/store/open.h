@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory>
+
+#include "store/options.h"
+#include "store/store.h"
+#include "store/url.h"
+
+namespace headrace {
+
+// The store that `url` lies on, with retries. It goes on working in a forked child.
+std::shared_ptr<Store> open_store(const Url& url, const StoreOptions& options);
+
+}  // namespace headrace

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/units.h"
+
+namespace headrace {
+
+class Bridge;
+
+using OptionValues = std::map<std::string, std::string>;
+
+// `storage_options`, checked, with the environment's defaults filled in.
+struct StoreOptions {
+  std::string token;         // for daemons
+  std::string bearer_token;  // for web servers, Google and Azure
+  std::string ca_bundle;
+  Duration timeout = std::chrono::seconds(20);   // of silence on one request
+  Duration deadline = std::chrono::seconds(60);  // of retries that bring no byte
+  // For an address that has never answered, which is more likely a typo than an outage.
+  Duration first_deadline = std::chrono::seconds(5);
+  size_t connections = 128;
+
+  bool is_anonymous = false;
+  OptionValues vendor_values;      // what only one kind of store understands
+  std::shared_ptr<Bridge> bridge;  // to fsspec, where Python is there
+
+  // The vendor's option `name`, else the first of `variables` that is set.
+  std::optional<std::string> find(const std::string& name,
+                                  std::initializer_list<const char*> variables = {}) const;
+
+  // Throws kUsage for a wrong value, and for an unknown name unless fsspec may want it.
+  static StoreOptions parse(const OptionValues& values, std::shared_ptr<Bridge> bridge = nullptr);
+  // Whether fsspec is not to see this option.
+  static bool is_general(std::string_view name);
+};
+
+// The token without the white space around it. Throws kUsage if a header cannot carry it.
+std::string checked_token(std::string_view token);
+
+}  // namespace headrace

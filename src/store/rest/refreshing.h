@@ -1,0 +1,70 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+
+#include "base/calendar.h"
+#include "base/error.h"
+#include "base/interrupt.h"
+
+namespace headrace {
+
+// Credentials that are fetched at first use, and again well before their `expiry`, by one caller
+// while the others go on with the old ones. A failed refresh matters only once those have expired.
+template <typename Credentials>
+class Refreshing {
+ public:
+  explicit Refreshing(std::function<Credentials()> fetch) : fetch_(std::move(fetch)) {}
+
+  std::shared_ptr<const Credentials> get() {
+    std::unique_lock lock(mutex_);
+    interruptible_wait(fetched_, lock, [&] { return is_usable() || !is_fetching_; });
+    if (is_usable() && (is_fetching_ || WallClock::now() < refresh_at_)) return current_;
+
+    is_fetching_ = true;
+    lock.unlock();
+    std::shared_ptr<const Credentials> fresh;
+    std::exception_ptr failure;
+    try {
+      fresh = std::make_shared<const Credentials>(fetch_());
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    is_fetching_ = false;
+    fetched_.notify_all();
+    if (fresh) current_ = std::move(fresh);
+    if (failure && !is_usable()) std::rethrow_exception(failure);
+    // Halfway to the end, so also after a failure there are several more tries.
+    const WallTime now = WallClock::now();
+    const WallTime expiry = current_->expiry.value_or(WallTime::max());
+    refresh_at_ = std::max(now + (expiry - now) / 2, expiry - kEarliestRefresh);
+    return current_;
+  }
+
+  // For a server that says they have expired. Returns whether fetching again can help.
+  bool forget() {
+    const std::lock_guard lock(mutex_);
+    if (current_ && !current_->expiry) return false;
+    current_.reset();
+    return true;
+  }
+
+ private:
+  static constexpr std::chrono::minutes kEarliestRefresh{10};
+
+  bool is_usable() const {
+    return current_ && WallClock::now() < current_->expiry.value_or(WallTime::max());
+  }
+
+  std::function<Credentials()> fetch_;
+  std::mutex mutex_;
+  std::condition_variable fetched_;
+  std::shared_ptr<const Credentials> current_;
+  WallTime refresh_at_;
+  bool is_fetching_ = false;
+};
+
+}  // namespace headrace

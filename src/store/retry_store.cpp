@@ -1,0 +1,233 @@
+#include "store/retry_store.h"
+
+#include <algorithm>
+#include <mutex>
+#include <numeric>
+
+#include "base/interrupt.h"
+#include "base/random.h"
+
+namespace headrace {
+namespace {
+
+// Doubles from 10 ms to 1 s. The jitter keeps ranks from returning to a server all at once.
+Duration backoff(int failures) {
+  Random random(Clock::now().time_since_epoch().count());
+  const double longest = std::min(0.01 * (1 << std::min(failures, 7)), 1.0);
+  return from_seconds(random.uniform(longest / 2, longest));
+}
+
+Error gave_up(const Error& last, Duration tried) {
+  return {
+      last.kind(),
+      fmt::format("{} (gave up after {:.1f} s; storage_options[\"deadline\"] sets how long to try)",
+                  last.what(), seconds(tried))};
+}
+
+}  // namespace
+
+// Ranges that fail close together are sent again together, so that they still share a request.
+class RetryStore::RetriedRead : public std::enable_shared_from_this<RetriedRead> {
+ public:
+  RetriedRead(RetryStore& store, std::shared_ptr<const Read> read)
+      : store_(store), read_(std::move(read)), filled_(read_->ranges.size()) {}
+
+  void send(std::vector<size_t> ranges, Duration timeout) {
+    const auto attempt = std::make_shared<Read>(Read{.next_use = read_->next_use,
+                                                     .timeout = std::min(read_->timeout, timeout),
+                                                     .cancelled = read_->cancelled});
+    attempt->ranges.reserve(ranges.size());
+    for (const size_t i : ranges) {
+      const Range& whole = read_->ranges[i];
+      attempt->ranges.push_back(
+          {whole.object, whole.offset + filled_[i], whole.into.subspan(filled_[i])});
+    }
+    attempt->on_end = [self = shared_from_this(), ranges = std::move(ranges)](
+                          size_t i, Outcome outcome) { self->on_end(ranges[i], outcome); };
+    store_.inner_->read(attempt);
+  }
+
+ private:
+  void on_end(size_t range, Outcome outcome) {
+    filled_[range] += outcome.filled;
+    if (outcome.error == nullptr || outcome.filled > 0) {
+      store_.note_success();
+      has_progressed_ = true;
+    }
+    if (outcome.error == nullptr || outcome.error->kind() != ErrorKind::kNetwork) {
+      read_->on_end(range, {outcome.error, filled_[range]});
+      return;
+    }
+
+    const Duration asked = store_.note_failure(*outcome.error);
+    std::unique_lock lock(mutex_);
+    const auto now = Clock::now();
+    if (has_progressed_.exchange(false) || failures_ == 0) {
+      failures_ = 0;
+      // Time in a queue does not count while the store is answering others.
+      failing_since_ = std::max(started_, store_.last_answer_.load());
+    }
+    const Duration tried = now - failing_since_;
+    const Duration left = store_.patience() - tried;
+    if (left <= asked) {
+      lock.unlock();
+      const Error error = gave_up(*outcome.error, tried);
+      read_->on_end(range, {&error, filled_[range]});
+      return;
+    }
+    failed_.push_back(range);
+    not_before_ = std::max(not_before_.load(), now + asked);
+    if (failed_.size() > 1) return;
+    const auto due = now + std::min(backoff(failures_++), left);
+    lock.unlock();
+    // Never from here: this is the inner store's own thread, and sending may wait for that store.
+    store_.timer_.after({}, [self = shared_from_this(), due] { self->resend_at(due); });
+  }
+
+  // Waits in slices, to notice a cancellation.
+  void resend_at(Clock::time_point due) {
+    due = std::max(due, not_before_.load());
+    const bool is_cancelled = *read_->cancelled || store_.closing_;
+    if (const Duration left = due - Clock::now(); left > Duration::zero() && !is_cancelled) {
+      store_.timer_.after(std::min<Duration>(left, kInterruptInterval),
+                          [self = shared_from_this(), due] { self->resend_at(due); });
+      return;
+    }
+    std::unique_lock lock(mutex_);
+    std::vector<size_t> ranges = std::exchange(failed_, {});
+    const Duration left = failing_since_ + store_.patience() - Clock::now();
+    lock.unlock();
+    if (is_cancelled) {
+      const Error error(ErrorKind::kCancelled, "cancelled");
+      for (const size_t range : ranges) read_->on_end(range, {&error, filled_[range]});
+      return;
+    }
+    ++store_.retries_;
+    std::ranges::sort(ranges);
+    send(std::move(ranges), std::max<Duration>(left, kInterruptInterval));
+  }
+
+  RetryStore& store_;
+  std::shared_ptr<const Read> read_;
+  std::vector<size_t> filled_;  // each item belongs to the attempt that holds its range
+  Clock::time_point started_ = Clock::now();
+  std::atomic<bool> has_progressed_{false};
+  std::mutex mutex_;
+  std::vector<size_t> failed_;
+  std::atomic<Clock::time_point> not_before_{};
+  int failures_ = 0;
+  Clock::time_point failing_since_;
+};
+
+RetryStore::~RetryStore() {
+  {
+    const std::lock_guard lock(pace_mutex_);
+    closing_ = true;
+  }
+  timer_.stop();
+  inner_.reset();
+}
+
+Duration RetryStore::patience() const { return has_answered_ ? deadline_ : first_deadline_; }
+
+// Back from a slowdown by one request for every four ranges that arrive.
+void RetryStore::note_success() {
+  last_answer_ = Clock::now();
+  has_answered_ = true;
+  if (requests_ == most_requests_) return;
+  const std::lock_guard lock(pace_mutex_);
+  requests_ = std::min(requests_ + 0.25, most_requests_);
+  if (!closing_) inner_->limit_requests(static_cast<size_t>(requests_));
+}
+
+Duration RetryStore::note_failure(const Error& error) {
+  if (!error.advice()) return {};
+  has_answered_ = true;
+  // Refusals come in bursts, and one burst is one piece of news.
+  constexpr std::chrono::milliseconds kBurst{100};
+  const std::lock_guard lock(pace_mutex_);
+  if (error.advice()->is_overloaded && Clock::now() - last_slowdown_ > kBurst && !closing_) {
+    last_slowdown_ = Clock::now();
+    requests_ = std::max(requests_ / 2, 1.0);
+    inner_->limit_requests(static_cast<size_t>(requests_));
+  }
+  return error.advice()->wait;
+}
+
+template <typename Call>
+void RetryStore::with_retries(const Call& call, bool is_upload) {
+  auto started = Clock::now();
+  for (int failures = 0;; ++failures) {
+    try {
+      call();
+      note_success();
+      return;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kNetwork) throw;
+      // An upload may have been busy, not silent, for all of its first try.
+      if (is_upload && failures == 0) started = Clock::now();
+      const Duration asked = note_failure(error);
+      const Duration tried = Clock::now() - started;
+      if (tried + asked >= patience()) throw gave_up(error, tried);
+      interruptible_sleep(
+          std::clamp(backoff(failures), asked, std::max(asked, patience() - tried)));
+      ++retries_;
+    }
+  }
+}
+
+class RetryStore::RetriedUpload final : public Upload {
+ public:
+  RetriedUpload(RetryStore& store, const std::string& path) : store_(store) {
+    store_.with_retries([&] { inner_ = store_.inner_->start_upload(path); });
+  }
+
+  void write_part(size_t number, uint64_t offset, std::string_view bytes) override {
+    store_.with_retries([&] { inner_->write_part(number, offset, bytes); }, true);
+  }
+  void commit(size_t parts) override {
+    store_.with_retries([&] { inner_->commit(parts); });
+  }
+
+ private:
+  RetryStore& store_;
+  std::unique_ptr<Upload> inner_;
+};
+
+Entry RetryStore::stat(const std::string& path) {
+  Entry entry;
+  with_retries([&] { entry = inner_->stat(path); });
+  return entry;
+}
+
+ListPage RetryStore::list_page(const std::string& folder, const std::string& from) {
+  ListPage page;
+  with_retries([&] { page = inner_->list_page(folder, from); });
+  return page;
+}
+
+void RetryStore::put(const std::string& path, std::string_view bytes) {
+  with_retries([&] { inner_->put(path, bytes); }, true);
+}
+
+std::unique_ptr<Upload> RetryStore::start_upload(const std::string& path) {
+  return std::make_unique<RetriedUpload>(*this, path);
+}
+
+void RetryStore::remove(const std::string& path) {
+  with_retries([&] { inner_->remove(path); });
+}
+
+std::string RetryStore::ask(std::string_view route, std::string_view request) {
+  std::string answer;
+  with_retries([&] { answer = inner_->ask(route, request); });
+  return answer;
+}
+
+void RetryStore::read(std::shared_ptr<const Read> read) {
+  std::vector<size_t> all(read->ranges.size());
+  std::iota(all.begin(), all.end(), 0);
+  std::make_shared<RetriedRead>(*this, std::move(read))->send(std::move(all), Duration::max());
+}
+
+}  // namespace headrace

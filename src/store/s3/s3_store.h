@@ -1,0 +1,42 @@
+#pragma once
+
+#include "store/rest/refreshing.h"
+#include "store/s3/signature.h"
+
+namespace headrace {
+
+// One bucket of Amazon S3 or a compatible server. An object's version is its ETag.
+class S3Store final : public RestStore {
+ public:
+  S3Store(const Url& url, const StoreOptions& options);
+  ~S3Store() override { stop(); }
+
+  StoreTraits traits(std::string_view /*path*/) const override { return {}; }
+  std::string url(std::string_view path) const override {
+    return fmt::format("s3://{}/{}", bucket_, path);
+  }
+  std::string place(std::string_view path) const override {
+    return endpoint_.value_or("") + url(path);
+  }
+  Entry stat(const std::string& path) override { return stat_file_or_prefix(path); }
+  ListPage list_page(const std::string& folder, const std::string& from) override;
+  void put(const std::string& path, std::string_view bytes) override;
+  std::unique_ptr<Upload> start_upload(const std::string& path) override;
+  void remove(const std::string& path) override { call_delete(status_call(path), path); }
+
+ private:
+  HttpRequest prepare(const RestCall& call) override;
+  Error error_of(const HttpResponse& response) override;
+  bool adopt_region(const std::string& region);
+
+  std::string bucket_;
+  std::optional<std::string> endpoint_;  // none for Amazon's own
+  bool had_role_ = false;
+  Refreshing<AwsCredentials> credentials_;
+  std::atomic<bool> is_anonymous_{false};
+  std::mutex mutex_;
+  std::string region_;
+  bool has_moved_ = false;
+};
+
+}  // namespace headrace

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "base/calendar.h"
+#include "store/rest/rest_store.h"
+
+namespace headrace {
+
+struct AwsCredentials {
+  std::string key;  // empty for anonymous access
+  std::string secret;
+  std::string session_token;
+  std::optional<WallTime> expiry;
+};
+
+struct AwsScope {
+  std::string region;
+  std::string service = "s3";
+  WallTime time = WallClock::now();
+};
+
+// `call`, whose path is relative to `endpoint`, signed with Signature Version 4. libcurl's own
+// signing is wrong for some queries and keys.
+HttpRequest signed_aws_request(const std::string& endpoint, const RestCall& call,
+                               const AwsCredentials& credentials, const AwsScope& scope);
+
+}  // namespace headrace

@@ -1,0 +1,72 @@
+#include "store/writer.h"
+
+#include "base/interrupt.h"
+
+namespace headrace {
+namespace {
+
+// S3 takes 10,000 parts. Where the size is unknown or outgrown, parts double after so many.
+constexpr size_t kPartsOfKnownSize = 9000;
+constexpr size_t kPartsOfUnknownSize = 1000;
+
+}  // namespace
+
+ObjectWriter::ObjectWriter(Store& store, std::string path, uint64_t expected_size)
+    : store_(store),
+      path_(std::move(path)),
+      usual_part_(
+          std::max(kSmallestPart, divide_up(expected_size / kPartsOfKnownSize + 1, kMiB) * kMiB)),
+      usual_parts_(std::max(kPartsOfUnknownSize, divide_up(expected_size, usual_part_))) {}
+
+uint64_t ObjectWriter::part_size() const {
+  if (parts_ < usual_parts_) return usual_part_;
+  return usual_part_ << std::min<size_t>(1 + (parts_ - usual_parts_) / kPartsOfUnknownSize, 9);
+}
+
+void ObjectWriter::append(std::string_view bytes) {
+  while (!bytes.empty()) {
+    if (part_.size() == part_size()) send_part();
+    const std::string_view taken = bytes.substr(0, part_size() - part_.size());
+    if (part_.size() + taken.size() > kMiB) part_.reserve(part_size());
+    part_ += taken;
+    bytes.remove_prefix(taken.size());
+  }
+}
+
+void ObjectWriter::wait_for_oldest() {
+  while (under_way_.front().first.wait_for(kInterruptInterval) != std::future_status::ready)
+    check_interrupt();
+  // It stays in the queue if it throws, so that a later commit() cannot succeed without it.
+  under_way_.front().first.get();
+  spare_ = std::move(*under_way_.front().second);
+  spare_.clear();
+  under_way_.pop_front();
+}
+
+void ObjectWriter::send_part() {
+  if (!upload_) upload_ = store_.start_upload(path_);
+  if (under_way_.size() == kPartsAtOnce) wait_for_oldest();
+  const uint64_t offset = std::exchange(sent_, sent_ + part_.size());
+  const auto bytes = std::make_shared<std::string>(std::exchange(part_, std::exchange(spare_, {})));
+  const auto task =
+      std::make_shared<std::packaged_task<void()>>([this, number = parts_, offset, bytes] {
+        const InterruptScope scope([this] {
+          if (is_abandoned_) throw_cancelled();
+        });
+        upload_->write_part(number, offset, *bytes);
+      });
+  under_way_.emplace_back(task->get_future().share(), bytes);
+  senders_.submit(parts_++, [task] { (*task)(); });
+}
+
+void ObjectWriter::commit() {
+  if (parts_ == 0) {
+    store_.put(path_, part_);
+    return;
+  }
+  if (!part_.empty()) send_part();
+  while (!under_way_.empty()) wait_for_oldest();
+  upload_->commit(parts_);
+}
+
+}  // namespace headrace

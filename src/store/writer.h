@@ -1,0 +1,46 @@
+#pragma once
+
+#include <deque>
+#include <future>
+
+#include "store/store.h"
+
+namespace headrace {
+
+// Writes an object of any size as a stream, with several parts under way at once. The object
+// appears whole at commit(); a writer that is destroyed before that leaves nothing.
+class ObjectWriter {
+ public:
+  // S3 takes no smaller part but the last.
+  static constexpr uint64_t kSmallestPart = 8 * kMiB;
+
+  // With `expected_size`, all parts but the last are equal, which some S3 compatibles insist on.
+  ObjectWriter(Store& store, std::string path, uint64_t expected_size = 0);
+  ~ObjectWriter() { is_abandoned_ = true; }
+
+  // These block, are open to interrupts, and throw the failure of any earlier part.
+  void append(std::string_view bytes);
+  void commit();
+
+ private:
+  uint64_t part_size() const;
+  void send_part();
+  void wait_for_oldest();
+
+  static constexpr size_t kPartsAtOnce = 4;
+
+  Store& store_;
+  std::string path_;
+  uint64_t usual_part_;
+  size_t usual_parts_;
+  std::string part_;
+  size_t parts_ = 0;
+  uint64_t sent_ = 0;
+  std::unique_ptr<Upload> upload_;
+  std::deque<std::pair<std::shared_future<void>, std::shared_ptr<std::string>>> under_way_;
+  std::string spare_;  // a part that has been sent: fresh memory would cost page faults
+  std::atomic<bool> is_abandoned_{false};
+  TaskPool senders_{"hr-upload", kPartsAtOnce};  // last, so that it ends before the upload
+};
+
+}  // namespace headrace
