@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "plan/state.h"
+
+namespace headrace {
+
+// Saved states carry it. Anything that changes what Order returns needs a new number.
+inline constexpr int kOrderVersion = 1;
+
+// Everything random about one epoch, as a pure function of its arguments. A draw is a position in
+// the epoch; positions from `samples` on are padding, and start the order again.
+class Order {
+ public:
+  Order(uint64_t samples, bool shuffle, uint64_t seed, uint64_t epoch);
+  // For the draws from `start` on.
+  Order(const OrderIdentity& identity, const Position& start);
+
+  uint64_t sample_at(uint64_t draw) const;
+  // With a block shuffle: equal for the draws of one rank that are to be read together.
+  uint64_t window_of(uint64_t draw) const { return blocks_ ? blocks_->window_of(draw) : 0; }
+  bool is_padding(uint64_t draw) const { return draw >= samples_; }
+
+  // The sample to try when the one at `draw`, and `attempt` replacements before, were damaged.
+  uint64_t replacement_at(uint64_t draw, uint64_t attempt) const;
+
+  // The key of the generator for this draw's augmentation.
+  uint64_t augmentation_key(uint64_t draw) const;
+
+ private:
+  uint64_t samples_;
+  bool shuffle_;
+  uint64_t key_;
+  Permutation permutation_;
+  std::optional<BlockOrder> blocks_;
+};
+
+}  // namespace headrace

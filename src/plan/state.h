@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "plan/block_order.h"
+
+namespace headrace {
+
+// How far a job has come: all ranks together have been given the draws before `draw`.
+struct Position {
+  uint64_t epoch = 0;
+  uint64_t draw = 0;
+  // How the epoch has been dealt so far, oldest first. Only a block shuffle depends on it.
+  std::vector<Dealing> dealings;
+
+  bool operator==(const Position&) const = default;
+};
+
+// What a position is relative to.
+struct OrderIdentity {
+  uint64_t fingerprint = 0;
+  uint64_t samples = 0;
+  uint64_t seed = 0;
+  bool shuffle = false;
+  std::optional<BlockShape> blocks;
+};
+
+// The loader's state as JSON (docs/formats.md).
+std::string save_state(const OrderIdentity& identity, const Position& position);
+
+// Throws kUsage, naming the difference, where the state belongs to another order.
+Position load_state(const OrderIdentity& identity, std::string_view json);
+
+}  // namespace headrace
