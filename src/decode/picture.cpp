@@ -1,0 +1,51 @@
+#include "decode/picture.h"
+
+#include "base/error.h"
+#include "base/units.h"
+
+namespace headrace {
+namespace {
+
+bool holds_for_all(const Pixels& pixels, bool (*holds)(const uint8_t* pixel)) {
+  for (int y = 0; y < pixels.size.height; ++y) {
+    for (int x = 0; x < pixels.size.width; ++x) {
+      if (!holds(pixels.at(x, y))) return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+bool is_grey(const Pixels& pixels) {
+  return holds_for_all(
+      pixels, [](const uint8_t* pixel) { return pixel[0] == pixel[1] && pixel[0] == pixel[2]; });
+}
+
+bool is_opaque(const Pixels& pixels) {
+  return holds_for_all(pixels, [](const uint8_t* pixel) { return pixel[3] == 255; });
+}
+
+void require_sane(Size size) {
+  if (size.area() > kMostPixels) {
+    fail(ErrorKind::kData, "a picture of {} x {} is above the limit of {} pixels", size.width,
+         size.height, kMostPixels);
+  }
+}
+
+Pixels Canvas::resize(Size size) {
+  require_sane(size);
+  const size_t stride = size.width * kPixelBytes;
+  if (const size_t needed = stride * size.height + Pixels::kOverread; bytes_.size() < needed) {
+    bytes_ = std::vector<uint8_t>();
+    bytes_.resize(needed);
+  }
+  return {bytes_.data(), stride, size};
+}
+
+void Canvas::trim() {
+  constexpr size_t kLargestKept = 8 * kMiB;
+  if (bytes_.size() > kLargestKept) bytes_ = std::vector<uint8_t>();
+}
+
+}  // namespace headrace

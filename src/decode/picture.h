@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+namespace headrace {
+
+struct Size {
+  int width = 0;
+  int height = 0;
+
+  bool operator==(const Size&) const = default;
+  int64_t area() const { return int64_t{width} * height; }
+};
+
+struct Box {
+  int left = 0;
+  int top = 0;
+  int width = 0;
+  int height = 0;
+
+  bool operator==(const Box&) const = default;
+  Size size() const { return {width, height}; }
+};
+
+// Between decoder and batch every pixel is RGBA, so that one fits a vector lane.
+inline constexpr size_t kPixelBytes = 4;
+
+// Pillow refuses a picture of about this size too.
+inline constexpr int64_t kMostPixels = 180'000'000;
+
+// Throws kData above kMostPixels.
+void require_sane(Size size);
+
+// Rows of pixels that belong to someone else. Kernels may read, but not use, up to kOverread bytes
+// past the end of a row.
+struct Pixels {
+  static constexpr size_t kOverread = 256;
+
+  uint8_t* data = nullptr;
+  size_t stride = 0;
+  Size size;
+
+  uint8_t* row(int y) const { return data + y * stride; }
+  uint8_t* at(int x, int y) const { return row(y) + x * kPixelBytes; }
+  Pixels crop(const Box& box) const { return {at(box.left, box.top), stride, box.size()}; }
+};
+
+// Whether no pixel has a colour, and whether none lets anything through.
+bool is_grey(const Pixels& pixels);
+bool is_opaque(const Pixels& pixels);
+
+// Room for one picture at a time, kept from sample to sample.
+class Canvas {
+ public:
+  Pixels resize(Size size);
+  // Gives back what an unusually large picture took.
+  void trim();
+
+ private:
+  std::vector<uint8_t> bytes_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "decode/transforms.h"
+
+namespace headrace {
+
+// How the pixels of one axis are resampled.
+struct Axis {
+  double begin = 0;  // the stretch of the input that is resized, in input pixels
+  double length = 0;
+  int resized = 0;  // the number of pixels that it becomes
+  int first = 0;    // and the ones of those to compute
+  int count = 0;
+};
+
+// For each computed pixel, `width` weights for consecutive input pixels. The filters are Pillow's.
+struct Taps {
+  static constexpr int kOne = 1 << 14;  // the weights of a pixel sum to this
+
+  int width = 0;
+  std::vector<int> starts;
+  std::vector<int> counts;  // of weights before the zeros at the end
+  std::vector<int16_t> weights;
+  int input_begin = 0;  // the input pixels that have any weight
+  int input_end = 0;
+
+  void compute(const Axis& axis, Filter filter);
+
+ private:
+  std::vector<double> exact_;
+};
+
+}  // namespace headrace
