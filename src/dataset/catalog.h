@@ -1,0 +1,34 @@
+#pragma once
+
+#include <set>
+
+#include "dataset/index/shard_index.h"
+
+namespace headrace {
+
+// Which fields are wanted, so that the others need not be read.
+struct FieldFilter {
+  bool all = false;
+  bool pictures = false;
+  bool key = false;
+  std::set<std::string, std::less<>> names;
+
+  static FieldFilter everything() { return {.all = true, .key = true}; }
+};
+
+// In place of an index, for a shard whose samples are found by other means. Safe for any thread.
+class Catalog {
+ public:
+  virtual ~Catalog() = default;
+
+  virtual const ShardInfo& info() const = 0;
+
+  // Where samples come only in whole groups: the first sample of each.
+  virtual std::span<const uint64_t> group_starts() const { return {}; }
+
+  // Of samples of one group. It may wait. kData counts for each of them.
+  virtual std::vector<SampleEntry> entries(std::span<const uint64_t> samples,
+                                           const FieldFilter& filter) const = 0;
+};
+
+}  // namespace headrace

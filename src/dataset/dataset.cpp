@@ -1,0 +1,349 @@
+#include "dataset/dataset.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/path.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "base/threads.h"
+#include "dataset/shard_scan.h"
+#include "dataset/splits.h"
+#include "dataset/tables/parquet_catalog.h"
+#include "dataset/tokens/token_files.h"
+#include "store/open.h"
+
+namespace headrace {
+namespace {
+
+constexpr size_t kStoresAtOnce = 16;
+constexpr size_t kRowGroupsAtOnce = 8;
+
+void require_as_listed(const StoreSources& sources, std::span<const Shard> shards) {
+  if (shards.size() != sources.listed_samples.size()) return;
+  for (size_t i = 0; i < shards.size(); ++i) {
+    if (!shards[i].has_pages() || shards[i].info->samples >= sources.listed_samples[i].value_or(0))
+      continue;
+    fail(ErrorKind::kData, "{} has {} samples, but {} says {}", shards[i].url,
+         shards[i].info->samples, sources.list_url, *sources.listed_samples[i]);
+  }
+}
+
+// The names for the numbers in a stored field. `pack` keeps them with its first shard.
+const std::vector<std::string>* stored_classes(const Shard& shard) {
+  if (shard.catalog) return &shard.info->classes;
+  return shard.info->is_packed() ? &shard.index->shards().front().classes : nullptr;
+}
+
+}  // namespace
+
+Dataset::Dataset(DatasetOptions options, const Progress& progress,
+                 const std::function<std::shared_ptr<Bridge>()>& start_pyarrow)
+    : options_(std::move(options)) {
+  if (options_.tokens) {
+    const std::vector<StoreSources> groups = sources_by_store(options_);
+    for (const StoreSources& sources : groups) keep(sources.store);
+    const auto [store, catalog, warnings] = open_tokens(groups, *options_.tokens);
+    warnings_ = warnings;
+    keep(store);
+    shards_.push_back({.url = store->url(""),
+                       .store = store.get(),
+                       .data = store->stat("").object,
+                       .catalog = catalog,
+                       .info = &catalog->info(),
+                       .format = &format_of(FormatId::kTokens)});
+  } else {
+    open_shards(progress);
+    open_tables(start_pyarrow);
+  }
+  number_samples();
+  number_classes();
+
+  std::set<std::string> names;
+  for (const Shard& shard : shards_)
+    names.insert(shard.field_names.begin(), shard.field_names.end());
+  if (!classes_.empty()) names.emplace(kLabelField);
+  names.erase(std::string(kKeyField));
+  fields_.assign(names.begin(), names.end());
+  adopt_stored_classes();
+}
+
+void Dataset::keep(const std::shared_ptr<Store>& store) {
+  if (std::ranges::find(stores_, store) == stores_.end()) stores_.push_back(store);
+}
+
+void Dataset::open_shards(const Progress& progress) {
+  const IndexRequest request = options_.index_request();
+  const std::vector<StoreSources> groups = shards_by_store(options_);
+  std::vector<std::vector<IndexedFolder>> folders(groups.size());
+  try {
+    const std::shared_ptr<Index> given = open_given_index(options_);
+    parallel_for(groups.size(), kStoresAtOnce,
+                 [&](size_t i) { folders[i] = open_sources(groups[i], request, given, progress); });
+  } catch (const Error& error) {
+    throw options_.with_remedy(error);
+  }
+  bool uses_root = false;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    keep(groups[i].store);
+    const size_t before = shards_.size();
+    for (IndexedFolder& folder : folders[i]) add_shards(groups[i].store, std::move(folder));
+    require_as_listed(groups[i], std::span(shards_).subspan(before));
+    uses_root = uses_root || !groups[i].list_url.empty();
+  }
+  if (!options_.root.empty() && !uses_root &&
+      std::ranges::none_of(shards_, [](const Shard& shard) { return shard.info->is_root_given; }))
+    fail(
+        ErrorKind::kUsage,
+        R"(root= says where a manifest's paths start, but no source is a manifest; format="manifest" overrides this)");
+}
+
+void Dataset::add_shards(const std::shared_ptr<Store>& store, IndexedFolder folder) {
+  std::ranges::move(folder.warnings, std::back_inserter(warnings_));
+  for (IndexedFolder::Shard& found : folder.shards) {
+    const ShardInfo& info = folder.index->shards()[found.entry];
+    const bool is_folder = info.format == FormatId::kFolder;
+    const std::string path = is_folder ? folder.folder : path_in(*store, folder.folder, info.name);
+    if (found.is_in_cache && !cache_store_) cache_store_ = open_store(Url::parse("/"), {});
+    Shard shard{.url = store->url(path),
+                .store = found.is_in_cache ? cache_store_.get() : store.get(),
+                .data = std::move(found.data),
+                .is_copy = found.is_copy,
+                .index = folder.index,
+                .entry = found.entry,
+                .info = &info,
+                .format = &format_of(info.format),
+                .label_wins = !options_.labels.empty() ||
+                              (info.format == FormatId::kManifest && !info.classes.empty())};
+    if (shard.format->members_are_files) {
+      const FileBase own{store, is_folder ? path : std::string(parent_path(path))};
+      // An index is data too, so its root counts as given only where the user gave one.
+      const bool is_given = info.is_root_given && info.root == options_.index_request().root;
+      shard.files = naming(
+          shard.url, [&] { return own.at_root(info.root, is_given, options_.store_opener()); });
+      shard.store = shard.files.store.get();
+      keep(shard.files.store);
+    }
+    if (!options_.labels.empty() && info.samples > 0 && info.classes.empty())
+      fail(ErrorKind::kUsage, R"({}: labels="folder" needs class folders, and there are none)",
+           shard.url);
+    shards_.push_back(std::move(shard));
+  }
+}
+
+void Dataset::open_tables(const std::function<std::shared_ptr<Bridge>()>& start_pyarrow) {
+  std::vector<Shard*> tables;
+  for (Shard& shard : shards_) {
+    if (shard.info->format == FormatId::kParquet) tables.push_back(&shard);
+  }
+  if (tables.empty()) return;
+  if (!start_pyarrow)
+    fail(ErrorKind::kUsage,
+         "{} is Parquet, which Headrace reads from Python, through pyarrow; hr.pack makes shards "
+         "of it",
+         tables[0]->url);
+  const auto reader = std::make_shared<TableReader>();
+  reader->bridge = start_pyarrow();
+  parallel_for(tables.size(), kRowGroupsAtOnce, [&](size_t i) {
+    Shard& shard = *tables[i];
+    const auto store = std::ranges::find(stores_, shard.store, &std::shared_ptr<Store>::get);
+    shard.catalog = std::make_shared<ParquetCatalog>(
+        reader, store != stores_.end() ? *store : cache_store_, shard.data, *shard.info);
+    shard.info = &shard.catalog->info();
+  });
+}
+
+void Dataset::number_samples() {
+  for (Shard& shard : shards_) {
+    const ShardInfo& info = *shard.info;
+    const bool is_folder = info.format == FormatId::kFolder;
+    for (const std::string& field : info.fields)
+      shard.field_names.push_back(is_folder ? lower(field) : field);
+    shard.first_sample = std::exchange(size_, size_ + info.samples);
+    fingerprint_ = derive_key({fingerprint_, info.samples, info.digest,
+                               shard.format->members_are_files ? 0 : info.probe});
+  }
+}
+
+// Stored labels are not renumbered, so all sources must count in the same classes.
+void Dataset::adopt_stored_classes() {
+  const Shard* first = nullptr;
+  const std::vector<std::string>* last = nullptr;
+  for (const Shard& shard : shards_) {
+    if (first == nullptr && !shard.class_numbers.empty()) first = &shard;
+  }
+  for (const Shard& shard : shards_) {
+    const std::vector<std::string>* own = stored_classes(shard);
+    if (own == nullptr || own->empty() || own == std::exchange(last, own)) continue;
+    if (first == nullptr) {
+      first = &shard;
+      classes_ = *own;
+    }
+    if (*own == classes_) continue;
+    class_conflict_ =
+        fmt::format("{} and {} number their classes differently", first->url, shard.url);
+    warnings_.push_back(class_conflict_ + ", so their labels cannot be mixed");
+    return;
+  }
+  const auto has_bare_labels = [](const Shard& shard) {
+    const std::vector<std::string>* own = stored_classes(shard);
+    return shard.class_numbers.empty() && (own == nullptr || own->empty()) &&
+           std::ranges::count(shard.field_names, kLabelField) > 0;
+  };
+  if (const auto bare = std::ranges::find_if(shards_, has_bare_labels);
+      first != nullptr && bare != shards_.end())
+    warnings_.push_back(
+        fmt::format("{} has numbers for labels, which may not count in the classes of {}",
+                    bare->url, first->url));
+}
+
+std::vector<uint64_t> Dataset::group_starts() const {
+  std::vector<uint64_t> starts;
+  for (const Shard& shard : shards_) {
+    if (shard.info->samples == 0) continue;
+    if (!shard.catalog || shard.catalog->group_starts().empty()) return {};
+    for (const uint64_t start : shard.catalog->group_starts())
+      starts.push_back(shard.first_sample + start);
+  }
+  starts.push_back(size_);
+  return starts;
+}
+
+void Dataset::number_classes() {
+  const auto has_labels = [](const Shard& shard) {
+    return shard.label_wins || shard.info->format == FormatId::kFolder;
+  };
+  std::set<std::string_view> names;
+  for (const Shard& shard : shards_) {
+    if (has_labels(shard)) names.insert(shard.info->classes.begin(), shard.info->classes.end());
+  }
+  classes_.assign(names.begin(), names.end());
+  if (classes_.size() == 1 && !options_.labels.empty())
+    warnings_.push_back(
+        fmt::format("all samples lie in folders named '{}', so there is only one class",
+                    printable(classes_[0])));
+  if (std::ranges::count_if(
+          classes_, [](const std::string& name) { return split_in_name(name) == lower(name); }) > 1)
+    warnings_.push_back(fmt::format(
+        "the classes are {}, which look like splits; name one of those folders as the source",
+        printable(join(classes_))));
+  for (Shard& shard : shards_) {
+    if (!has_labels(shard)) continue;
+    for (const std::string& name : shard.info->classes) {
+      shard.class_numbers.push_back(std::ranges::lower_bound(classes_, name) - classes_.begin());
+    }
+  }
+}
+
+uint64_t Dataset::retries() const {
+  uint64_t total = 0;
+  for (const auto& store : stores_) total += store->retries();
+  return total;
+}
+
+const Shard& Dataset::shard_of(uint64_t number) const {
+  if (number >= size_) fail(ErrorKind::kUsage, "there is no sample {} among {}", number, size_);
+  return *std::prev(std::ranges::upper_bound(shards_, number, {}, &Shard::first_sample));
+}
+
+void Dataset::fetch_pages(std::span<const uint64_t> numbers, const FieldFilter& filter) const {
+  std::map<const Index*, std::vector<Index::Item>> wanted;
+  for (const uint64_t number : numbers) {
+    const Shard& shard = shard_of(number);
+    if (!shard.has_pages() || shard.index->is_on_this_host()) continue;
+    wanted[shard.index.get()].push_back(shard.item(Section::kEntries, number));
+    if (shard.reads_keys(filter))
+      wanted[shard.index.get()].push_back(shard.item(Section::kKeys, number));
+  }
+  const std::vector<std::pair<const Index*, std::vector<Index::Item>>> fetches(wanted.begin(),
+                                                                               wanted.end());
+  parallel_for(fetches.size(), kStoresAtOnce,
+               [&](size_t i) { fetches[i].first->fetch(fetches[i].second); });
+}
+
+std::vector<Sample> Dataset::locate(std::span<const uint64_t> numbers,
+                                    const FieldFilter& filter) const {
+  fetch_pages(numbers, filter);
+  struct Asked {
+    const Shard* shard = nullptr;
+    std::vector<uint64_t> samples;  // within it
+    std::vector<SampleEntry> entries;
+    std::optional<Error> damage;
+    size_t taken = 0;
+  };
+  std::map<std::pair<const Shard*, size_t>, Asked> groups;
+  std::vector<Asked*> to_ask;
+  std::vector<Asked*> homes(numbers.size());
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const Shard& shard = shard_of(numbers[i]);
+    if (!shard.catalog) continue;
+    const std::span<const uint64_t> starts = shard.catalog->group_starts();
+    const uint64_t sample = numbers[i] - shard.first_sample;
+    homes[i] = &groups[{&shard, std::ranges::upper_bound(starts, sample) - starts.begin()}];
+    if (std::exchange(homes[i]->shard, &shard) == nullptr) to_ask.push_back(homes[i]);
+    homes[i]->samples.push_back(sample);
+  }
+  parallel_for(to_ask.size(), kRowGroupsAtOnce, [&](size_t i) {
+    Asked& asked = *to_ask[i];
+    try {
+      asked.entries = asked.shard->catalog->entries(asked.samples, filter);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      asked.damage = error;
+    }
+  });
+
+  std::vector<Sample> samples;
+  samples.reserve(numbers.size());
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const uint64_t number = numbers[i];
+    const Shard& shard = shard_of(number);
+    if (homes[i] == nullptr) {
+      samples.emplace_back(
+          shard, number,
+          shard.has_pages()
+              ? read_entry(shard.index->get(shard.item(Section::kEntries, number)), *shard.info)
+              : shard.info->strided_entry(number - shard.first_sample),
+          filter);
+    } else if (homes[i]->damage) {
+      samples.emplace_back(shard, number, *homes[i]->damage);
+    } else {
+      samples.emplace_back(shard, number, std::move(homes[i]->entries[homes[i]->taken++]), filter);
+    }
+  }
+  return samples;
+}
+
+std::vector<LoadedSample> Dataset::read_all(std::span<const uint64_t> numbers,
+                                            const FieldFilter& filter, BufferPool& pool) const {
+  std::vector<Sample> samples = locate(numbers, filter);
+  uint64_t bytes = 0;
+  for (const Sample& sample : samples) bytes += sample.bytes();
+  const Buffer all = pool.acquire(BufferPool::size_class(bytes));
+  std::vector<LoadedSample> loaded;
+  loaded.reserve(samples.size());  // ranges point into the samples
+  std::map<Store*, std::vector<Range>> ranges;
+  for (char* at = all.get(); Sample & sample : samples) {
+    LoadedSample& one = loaded.emplace_back(LoadedSample{std::move(sample), Buffer(all, at)});
+    one.sample.add_ranges(at, ranges[one.sample.shard().store]);
+    at += one.sample.bytes();
+  }
+  for (auto& [store, some] : ranges) read_now(*store, std::move(some));
+  return loaded;
+}
+
+LoadedSample Dataset::read(uint64_t number, const FieldFilter& filter) const {
+  Sample sample = std::move(locate({&number, 1}, filter).front());
+  Buffer buffer = allocate_buffer(sample.bytes());
+  try {
+    std::vector<Range> ranges;
+    sample.add_ranges(buffer.get(), ranges);
+    read_now(*sample.shard().store, std::move(ranges));
+  } catch (const Error& error) {
+    throw sample.read_failure(error);
+  }
+  return {std::move(sample), std::move(buffer)};
+}
+
+}  // namespace headrace

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "dataset/sample.h"
+#include "dataset/sources.h"
+
+namespace headrace {
+
+// Numbered samples in shards on any stores. Immutable, so safe for any thread, and it goes on
+// working in a forked child.
+class Dataset {
+ public:
+  // Lists the sources, and builds the indexes that are missing. Open to interrupts.
+  // `start_pyarrow` is called on this thread, if a source turns out to be Parquet.
+  explicit Dataset(DatasetOptions options, const Progress& progress = {},
+                   const std::function<std::shared_ptr<Bridge>()>& start_pyarrow = {});
+
+  uint64_t size() const { return size_; }
+  const std::vector<Shard>& shards() const { return shards_; }
+  const std::vector<std::string>& fields() const { return fields_; }
+  const std::vector<std::string>& classes() const { return classes_; }
+  const DatasetOptions& options() const { return options_; }
+
+  // The same for the same samples in the same order, wherever they are stored.
+  uint64_t fingerprint() const { return fingerprint_; }
+
+  // What opening found worth telling the user.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  // Where all samples come in row groups: the first of each, then the size. Otherwise empty.
+  std::vector<uint64_t> group_starts() const;
+
+  // Empty, or how sources count their labels in different ways.
+  const std::string& class_conflict() const { return class_conflict_; }
+
+  // Of failed requests, on all its stores.
+  uint64_t retries() const;
+
+  // Where samples lie. It may wait for index pages, in one read for each index.
+  std::vector<Sample> locate(std::span<const uint64_t> numbers, const FieldFilter& filter) const;
+
+  // Locates and reads one sample, and waits for it.
+  LoadedSample read(uint64_t number, const FieldFilter& filter) const;
+  // The same for many at once. An error does not say which it concerns.
+  std::vector<LoadedSample> read_all(std::span<const uint64_t> numbers, const FieldFilter& filter,
+                                     BufferPool& pool) const;
+
+ private:
+  void open_shards(const Progress& progress);
+  void add_shards(const std::shared_ptr<Store>& store, IndexedFolder folder);
+  void keep(const std::shared_ptr<Store>& store);
+  void open_tables(const std::function<std::shared_ptr<Bridge>()>& start_pyarrow);
+  void number_samples();
+  void number_classes();
+  void adopt_stored_classes();
+  const Shard& shard_of(uint64_t number) const;
+  void fetch_pages(std::span<const uint64_t> numbers, const FieldFilter& filter) const;
+
+  DatasetOptions options_;
+  std::vector<std::shared_ptr<Store>> stores_;
+  std::shared_ptr<Store> cache_store_;
+  std::vector<Shard> shards_;
+  uint64_t size_ = 0;
+  uint64_t fingerprint_ = 0;
+  std::vector<std::string> fields_;
+  std::vector<std::string> classes_;
+  std::string class_conflict_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace headrace

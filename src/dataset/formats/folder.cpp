@@ -1,0 +1,94 @@
+#include "dataset/formats/folder.h"
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "dataset/formats/key_numbers.h"
+
+namespace headrace {
+namespace {
+
+std::string_view key_of(const Object& file) {
+  return std::string_view(file.path).substr(0,
+                                            file.path.size() - field_of_file(file.path).size() - 1);
+}
+
+bool is_picture(const Object* file) { return is_picture_name(lower(field_of_file(file->path))); }
+
+bool is_media(const Object* file) { return is_media_name(lower(field_of_file(file->path))); }
+
+bool is_in_subfolder(const Object& file) { return file.path.find('/') != std::string::npos; }
+
+// Files that share a name up to the extension, in the order of their first file.
+std::vector<std::vector<const Object*>> group_by_key(std::span<const Object> files) {
+  std::vector<std::vector<const Object*>> groups;
+  KeyNumbers numbers(files.size());
+  for (const Object& file : files) {
+    if (extension(file.path).empty()) continue;
+    size_t& number =
+        numbers.at(key_of(file), [&](size_t known) { return key_of(*groups[known].front()); });
+    if (number == KeyNumbers::kNew) {
+      number = groups.size();
+      groups.emplace_back();
+    }
+    groups[number].push_back(&file);
+  }
+  return groups;
+}
+
+// Each picture is a sample of its own, as in torchvision's ImageFolder, and the group's other
+// files (a caption, say) go with it. A group without a picture is one sample.
+void add_samples(const std::vector<const Object*>& group, ShardBuilder& index) {
+  const auto add = [&](const Object* picture) {
+    SampleEntry entry;
+    for (const Object* file : group) {
+      if (file != picture && is_picture(file)) continue;
+      entry.members.push_back(
+          {index.field(field_of_file(file->path)), 0, file->size, file->version});
+    }
+    const std::string_view key = key_of(*group.front());
+    if (is_in_subfolder(*group.front())) entry.label = index.label(key.substr(0, key.find('/')));
+    index.add(entry, key);
+  };
+  if (std::ranges::none_of(group, is_picture)) add(nullptr);
+  for (const Object* file : group) {
+    if (is_picture(file)) add(file);
+  }
+}
+
+}  // namespace
+
+const Format kFolderFormat = {
+    .id = FormatId::kFolder, .name = "folder", .members_are_files = true, .unpack = unpack_whole};
+
+void scan_folder(std::span<const Object> files, std::span<const std::string> classes,
+                 ShardBuilder& index) {
+  auto groups = group_by_key(files);
+  std::vector<const Object*> strays;
+  // What most samples have, all must have: a README is no sample of a picture dataset.
+  const auto require_if_usual = [&](const auto& holds) {
+    if (2 * std::ranges::count_if(groups, holds) < std::ssize(groups)) return false;
+    std::erase_if(groups, [&](const auto& group) {
+      if (!holds(group)) strays.insert(strays.end(), group.begin(), group.end());
+      return !holds(group);
+    });
+    return true;
+  };
+  if (!require_if_usual([](const auto& group) { return std::ranges::any_of(group, is_picture); }))
+    require_if_usual([](const auto& group) { return std::ranges::any_of(group, is_media); });
+  if (require_if_usual([](const auto& group) { return is_in_subfolder(*group.front()); })) {
+    // Empty ones too, so that a split that lacks a class numbers the others alike.
+    for (const std::string& name : classes) index.label(name);
+  }
+  for (const Object& file : files) {
+    if (extension(file.path).empty()) strays.push_back(&file);
+  }
+  if (!strays.empty()) {
+    index.warn(fmt::format("{} of its files belong to no sample, such as '{}'", strays.size(),
+                           printable(strays.front()->path)));
+  }
+  for (const auto& group : groups) add_samples(group, index);
+}
+
+}  // namespace headrace

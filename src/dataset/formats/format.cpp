@@ -1,0 +1,99 @@
+#include "dataset/formats/format.h"
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "dataset/formats/folder.h"
+#include "dataset/formats/json_lines.h"
+#include "dataset/formats/mds.h"
+#include "dataset/formats/npy_rows.h"
+#include "dataset/formats/tar.h"
+#include "dataset/formats/tfrecord.h"
+#include "dataset/formats/zip.h"
+
+namespace headrace {
+namespace {
+
+// These are scanned in manifests/ and tables/.
+constexpr Format kManifestFormat = {.id = FormatId::kManifest,
+                                    .name = "manifest",
+                                    .members_are_files = true,
+                                    .unpack = unpack_whole};
+constexpr Format kCocoFormat = {
+    .id = FormatId::kCoco, .name = "coco", .members_are_files = true, .unpack = unpack_whole};
+constexpr Format kParquetFormat = {
+    .id = FormatId::kParquet,
+    .name = "parquet",
+    .recognises = [](std::string_view head) { return head.starts_with("PAR1"); },
+    .scan = [](ByteSource&, ShardBuilder&) {}};
+constexpr Format kTokensFormat = {
+    .id = FormatId::kTokens, .name = "tokens", .unpack = unpack_columns};
+
+// Those with a checksum first, since a record's length can begin with any magic number.
+constexpr std::array kFormats = {
+    &kTarFormat, &kTfRecordFormat,  &kFolderFormat,   &kZipFormat,  &kMdsFormat,
+    &kNpyFormat, &kJsonLinesFormat, &kManifestFormat, &kCocoFormat, &kParquetFormat};
+
+bool is_digits(std::string_view text) { return parse_number<uint64_t>(text).has_value(); }
+
+}  // namespace
+
+void unpack_whole(const StoredMember& stored, RawFields& fields) {
+  fields.push_back({stored.field, stored.bytes});
+}
+
+void unpack_columns(const StoredMember& stored, RawFields& fields) {
+  unpack_record(stored.shard.columns, stored.bytes, fields);
+}
+
+const Format& format_of(FormatId id) {
+  return id == FormatId::kTokens ? kTokensFormat : **std::ranges::find(kFormats, id, &Format::id);
+}
+
+FormatId parse_format(std::string_view name) {
+  const std::string wanted = lower(name);
+  if (wanted == "webdataset") return FormatId::kTar;
+  if (wanted == "csv" || wanted == "tsv") return FormatId::kManifest;
+  if (wanted == "npz") return FormatId::kNpy;
+  std::vector<std::string> names;
+  for (const Format* format : kFormats) {
+    if (format->name == wanted) return format->id;
+    names.emplace_back(format->name);
+  }
+  fail(ErrorKind::kUsage, "unknown format '{}'; there are {}", printable(name), join(names));
+}
+
+std::optional<FormatId> format_by_name(std::string_view file_name) {
+  std::string name = lower(file_name);
+  for (const std::string_view wrapper :
+       {".gz", ".zlib", ".zz", ".zst", ".zstd", ".bz2", ".xz", ".br", ".snappy"}) {
+    if (name.ends_with(wrapper)) name.resize(name.size() - wrapper.size());
+  }
+  const std::string_view ending = extension(name);
+  if (ending == "tar" || ending == "tgz" || ending == "tzst") return FormatId::kTar;
+  if (ending == "zip") return FormatId::kZip;
+  if (ending == "mds") return FormatId::kMds;
+  if (ending == "npy" || ending == "npz") return FormatId::kNpy;
+  if (ending == "parquet" || ending == "pq") return FormatId::kParquet;
+  if (ending == "csv" || ending == "tsv") return FormatId::kManifest;
+  const bool is_compressed = name.size() < file_name.size();
+  if (ending == "jsonl" || ending == "ndjson" || (ending == "json" && is_compressed))
+    return FormatId::kJsonLines;
+  // TensorFlow's writers end a name with "-00001-of-01024", behind any extension.
+  const std::vector<std::string_view> words = split(name, '-');
+  const bool is_numbered =
+      words.size() >= 4 && is_digits(words.back()) && words[words.size() - 2] == "of";
+  if (is_numbered || ending.starts_with("tfrec") || ending == "record" || ending == "tfr")
+    return FormatId::kTfRecord;
+  return std::nullopt;
+}
+
+std::optional<FormatId> format_by_content(std::string_view head) {
+  for (const Format* format : kFormats) {
+    if (format->recognises != nullptr && format->recognises(head)) return format->id;
+  }
+  return std::nullopt;
+}
+
+}  // namespace headrace

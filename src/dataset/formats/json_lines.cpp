@@ -1,0 +1,119 @@
+#include "dataset/formats/json_lines.h"
+
+#include "base/hash.h"
+#include "base/json_text.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "dataset/values/row.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kLargestDocument = 4 * kGiB;
+constexpr uint64_t kRowsForFields = 1000;
+constexpr uint64_t kRowsToConvince = 3;
+
+// Without its line feed.
+std::string_view line_at(ByteSource& source, uint64_t offset) {
+  for (uint64_t size = 4 * kKiB; size <= 4 * kLargestDocument; size *= 4) {
+    const std::string_view bytes = source.view(offset, size);
+    const size_t end = bytes.find('\n');
+    if (end != std::string_view::npos || bytes.size() < size) return bytes.substr(0, end);
+  }
+  fail(ErrorKind::kData, "the line at offset {} is above the limit of {}", offset,
+       format_size(kLargestDocument));
+}
+
+void for_each_line(ByteSource& source, const std::function<bool(const JsonRow&)>& visit) {
+  uint64_t number = 1;
+  for (uint64_t offset = 0; offset < source.size(); ++number) {
+    const std::string_view line = line_at(source, offset);
+    const std::string_view text = trim(without_byte_order_mark(line));
+    if (!text.empty() && !visit({text, offset + (text.data() - line.data()), number})) return;
+    offset += line.size() + 1;
+  }
+}
+
+// A list that is all of the file, unlike lists of which each line has one.
+bool is_one_list(ByteSource& source) {
+  bool is_list = false;
+  bool is_first = true;
+  for_each_line(source, [&](const JsonRow& row) {
+    is_list = std::exchange(is_first, false) && row.text.starts_with('[');
+    return is_list && row.text.ends_with(']');
+  });
+  return is_list;
+}
+
+void unpack_text(std::string_view text, RawFields& fields) {
+  if (text.starts_with('{')) {
+    unpack_json_object(text, fields);
+  } else if (std::optional<RawField::Value> value = value_of_json(json::checked(text), fields)) {
+    fields.push_back({"json", std::move(*value)});
+  }
+}
+
+// A line that is no JSON still becomes a sample, which fails when it is read.
+void scan(ByteSource& shard, ShardBuilder& index) {
+  if (is_utf16(shard.view(0, 4))) fail(ErrorKind::kData, "it is UTF-16; save it as UTF-8");
+  std::optional<Error> first_failure;
+  bool has_good_row = false;
+  for_each_json_row(shard, [&](const JsonRow& row) {
+    RawFields fields;
+    try {
+      if (index.info().samples < kRowsForFields) unpack_text(row.text, fields);
+      has_good_row = has_good_row || !fields.empty();
+    } catch (const Error& error) {
+      if (!first_failure)
+        first_failure =
+            error.within(fmt::format("it is not one JSON value to a line: line {}", row.line));
+      if (!has_good_row && index.info().samples + 1 >= kRowsToConvince) return false;
+    }
+    for (const RawField& field : fields) index.field(field.name);
+    index.add({.members = {{0, row.offset, row.text.size(), crc32c(row.text)}}}, std::nullopt);
+    return true;
+  });
+  if (first_failure && !has_good_row) throw std::move(*first_failure);
+  if (index.info().fields.empty()) index.field("json");
+}
+
+void unpack(const StoredMember& stored, RawFields& fields) {
+  try {
+    if (crc32c(stored.bytes) != stored.member.check)
+      fail(ErrorKind::kData, "it fails its checksum");
+    unpack_text(stored.bytes, fields);
+  } catch (const Error& error) {
+    throw error.within(fmt::format("the line at offset {}", stored.member.offset));
+  }
+  fields.set({kRecordField, stored.bytes, true});
+}
+
+}  // namespace
+
+const Format kJsonLinesFormat = {.id = FormatId::kJsonLines,
+                                 .name = "jsonl",
+                                 .members_are_fields = false,
+                                 .scan = scan,
+                                 .unpack = unpack};
+
+std::string_view whole_document(ByteSource& source) {
+  if (source.size() > kLargestDocument)
+    fail(ErrorKind::kData, "it has {}, and the limit for one document is {}",
+         format_size(source.size()), format_size(kLargestDocument));
+  return source.view(0, source.size());
+}
+
+void for_each_json_row(ByteSource& source, const std::function<bool(const JsonRow&)>& visit) {
+  if (!is_one_list(source)) {
+    for_each_line(source, visit);
+    return;
+  }
+  const std::string_view all = whole_document(source);
+  uint64_t number = 0;
+  bool goes_on = true;
+  json::for_each_item(without_byte_order_mark(all), [&](std::string_view item) {
+    goes_on = goes_on && visit({item, static_cast<uint64_t>(item.data() - all.data()), ++number});
+  });
+}
+
+}  // namespace headrace

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "dataset/formats/format.h"
+
+namespace headrace {
+
+// Each line is a sample, or each item where the whole file is one JSON list.
+extern const Format kJsonLinesFormat;
+
+struct JsonRow {
+  std::string_view text;  // not checked yet
+  uint64_t offset = 0;
+  uint64_t line = 0;  // or the number of the item, from 1
+};
+
+// Until `visit` returns false. A row is valid during the call.
+void for_each_json_row(ByteSource& source, const std::function<bool(const JsonRow&)>& visit);
+
+// All of a source that must be one document.
+std::string_view whole_document(ByteSource& source);
+
+}  // namespace headrace

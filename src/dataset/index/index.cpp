@@ -1,0 +1,263 @@
+#include "dataset/index/index.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <numeric>
+
+#include "base/hash.h"
+#include "base/host.h"
+#include "base/random.h"
+#include "store/open.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::string_view kMagic{"HRINDEX\0", 8};
+constexpr uint64_t kIndexVersion = 1;
+constexpr uint64_t kHeaderBytes = 32;
+
+// A shuffle touches every page within a few batches, so a small index is read in one go.
+constexpr uint64_t kSmallIndex = 2 * kMiB;
+constexpr uint64_t kFirstRead = 256 * kKiB;
+constexpr uint64_t kMostFetchedAtOnce = 16 * kMiB;
+
+File sized(File file, uint64_t size) {
+  if (file.size() != size && ::ftruncate(file.descriptor(), static_cast<off_t>(size)) != 0) {
+    throw file_error(errno, file.name());
+  }
+  return file;
+}
+
+}  // namespace
+
+Index::Copy::Copy(File opened, uint64_t size)
+    : file(sized(std::move(opened), size)), mapping(file) {}
+
+Index::Index(std::shared_ptr<Store> store, Object file, std::string head, bool is_mapped)
+    : store_(std::move(store)),
+      file_(std::move(file)),
+      url_(store_->url(file_.path)),
+      head_(std::move(head)) {
+  if (is_mapped) {
+    mapping_ = std::make_unique<Mapping>(store_->open_file(file_));
+  } else if (head_.empty()) {
+    head_ = read_now(*store_, file_, 0, file_.size <= kSmallIndex ? file_.size : kFirstRead);
+  }
+  const auto start = [&] { return mapping_ ? mapping_->bytes() : std::string_view(head_); };
+
+  if (start().size() < kHeaderBytes || !start().starts_with(kMagic))
+    fail_damaged("it is not an index");
+  ByteReader header(start().substr(kMagic.size()));
+  const auto version = header.fixed<uint64_t>();
+  const auto root_size = header.fixed<uint64_t>();
+  const auto root_checksum = header.fixed<uint64_t>();
+  if (version != kIndexVersion) {
+    fail(ErrorKind::kUsage, "{} has index version {}, and this Headrace reads {}; upgrade Headrace",
+         url_, version, kIndexVersion);
+  }
+  if (root_size > file_.size - kHeaderBytes) fail_damaged("it is cut short");
+  root_end_ = kHeaderBytes + root_size;
+  if (start().size() < root_end_)
+    head_ += read_now(*store_, file_, head_.size(), root_end_ - head_.size());
+  const std::string_view root = start().substr(kHeaderBytes, root_size);
+  if (hash_bytes(root) != root_checksum) fail_damaged("its root fails its checksum");
+  try {
+    read_root(root, root_end_);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kData) fail_damaged(error.what());
+    throw error.within(url_);
+  }
+
+  if (start().size() == file_.size) {
+    whole_ = start();
+    return;
+  }
+  const uint64_t identity = derive_key({root_checksum, hash_bytes(url_), file_.version});
+  try {
+    const std::string folder = cache_folder() + "/pages";
+    make_folders(folder);
+    copies_.push_back(std::make_unique<Copy>(
+        File::open(folder + "/" + hex(identity), O_CREAT | O_RDWR), file_.size));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the copy in memory serves alone
+  }
+  copies_.push_back(std::make_unique<Copy>(
+      File(Descriptor(::memfd_create("headrace-index", MFD_CLOEXEC)), "the index's copy in memory"),
+      file_.size));
+}
+
+std::shared_ptr<Index> Index::open_local(const std::string& path) {
+  const Url url = Url::parse(path);
+  std::shared_ptr<Store> store = open_store(url, {});
+  Object file = store->stat(url.path).object;
+  file.version = kAnyVersion;  // another rank may have just put an identical file there
+  return std::shared_ptr<Index>(new Index(std::move(store), std::move(file), {}, true));
+}
+
+bool Index::is_index(Store& store, const Object& file) {
+  return file.size >= kMagic.size() && read_now(store, file, 0, kMagic.size()) == kMagic;
+}
+
+void Index::fail_damaged(std::string_view cause) const {
+  fail(ErrorKind::kChanged, "the index {} is damaged ({})", url_, cause);
+}
+
+void Index::read_root(std::string_view root, uint64_t pages_begin) {
+  ByteReader in(root);
+  page_offsets_.push_back(pages_begin);
+  for (size_t left = in.count(); left > 0; --left) {
+    const ShardInfo& shard = shards_.emplace_back(ShardInfo::read(in));
+    shard_numbers_[shard.name] = shards_.size() - 1;
+    auto& first = first_pages_.emplace_back();
+    for (size_t section = 0; section < kSections; ++section) {
+      first[section] = page_offsets_.size() - 1;
+      for (const uint64_t size : shard.page_sizes[section])
+        page_offsets_.push_back(page_offsets_.back() + size);
+    }
+  }
+  if (page_offsets_.back() != file_.size) fail(ErrorKind::kData, "its length is wrong");
+  holders_ = std::vector<std::atomic<uint8_t>>(page_offsets_.size() - 1);
+}
+
+std::string_view Index::head() const {
+  if (whole_.empty()) return head_;
+  return whole_.size() <= kSmallIndex ? whole_ : whole_.substr(0, root_end_);
+}
+
+std::optional<size_t> Index::find(const std::string& shard_name) const {
+  const auto found = shard_numbers_.find(shard_name);
+  return found == shard_numbers_.end() ? std::nullopt : std::optional(found->second);
+}
+
+size_t Index::page_of(const Item& item) const {
+  return first_pages_[item.shard][static_cast<size_t>(item.section)] + item.sample / kPageSamples;
+}
+
+// Whether the page is already on this host, intact.
+bool Index::adopt(size_t page) const {
+  const uint64_t offset = page_offsets_[page];
+  const uint64_t size = page_offsets_[page + 1] - offset;
+  if (copies_.empty()) {
+    if (!is_page_intact(whole_.substr(offset, size))) fail_damaged("a page fails its checksum");
+  } else {
+    std::string bytes(size, '\0');  // not through the mapping: touching a hole can fault
+    copies_.front()->file.read_at(offset, bytes);
+    if (!is_page_intact(bytes)) return false;
+  }
+  holders_[page] = 1;
+  return true;
+}
+
+void Index::keep(size_t page, std::string_view bytes) const {
+  if (!is_page_intact(bytes)) fail_damaged("a page fails its checksum");
+  try {
+    copies_.front()->file.write_at(page_offsets_[page], bytes);
+    holders_[page] = 1;
+  } catch (const Error&) {
+    copies_.back()->file.write_at(page_offsets_[page], bytes);
+    holders_[page] = static_cast<uint8_t>(copies_.size());
+  }
+}
+
+std::vector<std::string> Index::read_pages(std::span<const size_t> pages) const {
+  std::vector<std::string> contents(pages.size());
+  std::vector<Range> ranges;
+  for (size_t i = 0; i < pages.size(); ++i) {
+    contents[i].resize(page_offsets_[pages[i] + 1] - page_offsets_[pages[i]]);
+    ranges.push_back({&file_, page_offsets_[pages[i]], contents[i]});
+  }
+  read_now(*store_, std::move(ranges));
+  return contents;
+}
+
+// `headrace index` replaces the file when it adds other shards, which must not stop a running job.
+std::vector<std::string> Index::read_pages_of_successor(std::span<const size_t> pages) const {
+  const Index successor(store_, store_->stat(file_.path).object);
+  std::vector<size_t> moved;
+  for (const size_t page : pages) {
+    const auto first = std::prev(std::ranges::upper_bound(
+        first_pages_, page, {}, [](const auto& firsts) { return firsts.front(); }));
+    const ShardInfo& ours = shards_[first - first_pages_.begin()];
+    const std::optional<size_t> theirs = successor.find(ours.name);
+    const auto identity = [](const ShardInfo& info) {
+      return std::tie(info.version, info.digest, info.page_sizes, info.fields, info.classes);
+    };
+    if (!theirs || identity(successor.shards_[*theirs]) != identity(ours)) {
+      fail(ErrorKind::kChanged, "the index {} has been replaced by one that sees '{}' differently",
+           url_, ours.name);
+    }
+    moved.push_back(successor.first_pages_[*theirs].front() + page - first->front());
+  }
+  return successor.read_pages(moved);
+}
+
+void Index::fetch_pages(std::vector<size_t> pages) const {
+  std::ranges::sort(pages);
+  pages.erase(std::unique(pages.begin(), pages.end()), pages.end());
+  std::erase_if(pages, [&](size_t page) { return holders_[page] != 0 || adopt(page); });
+  const auto size_of = [&](size_t page) { return page_offsets_[page + 1] - page_offsets_[page]; };
+
+  for (std::span<const size_t> left = pages; !left.empty();) {
+    size_t count = 0;
+    uint64_t bytes = 0;
+    while (count < left.size() && bytes < kMostFetchedAtOnce) bytes += size_of(left[count++]);
+    std::vector<std::string> contents;
+    try {
+      contents = read_pages(left.first(count));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kChanged) throw;
+      contents = read_pages_of_successor(left.first(count));
+    }
+    for (size_t i = 0; i < count; ++i) keep(left[i], contents[i]);
+    left = left.subspan(count);
+  }
+}
+
+void Index::fetch(std::span<const Item> items) const {
+  std::vector<size_t> missing;
+  for (const Item& item : items) {
+    if (const size_t page = page_of(item); holders_[page] == 0) missing.push_back(page);
+  }
+  fetch_pages(std::move(missing));
+}
+
+std::string_view Index::get(const Item& item) const {
+  const size_t page = page_of(item);
+  if (holders_[page] == 0) fetch_pages({page});
+  const std::string_view file =
+      copies_.empty() ? whole_ : copies_[holders_[page] - 1]->mapping.bytes();
+  return page_item(file.substr(page_offsets_[page], page_offsets_[page + 1] - page_offsets_[page]),
+                   item.sample % kPageSamples);
+}
+
+std::string_view Index::pages_of(size_t shard) const {
+  const size_t first = first_pages_[shard].front();
+  const size_t end = shard + 1 < shards_.size() ? first_pages_[shard + 1].front() : holders_.size();
+  for (size_t page = first; page < end; ++page) adopt(page);
+  return whole_.substr(page_offsets_[first], page_offsets_[end] - page_offsets_[first]);
+}
+
+std::string make_index_head(std::span<const ShardInfo> shards) {
+  ByteWriter root;
+  root.number(shards.size());
+  for (const ShardInfo& shard : shards) shard.write(root);
+  ByteWriter header;
+  header.raw(kMagic);
+  for (const uint64_t value : {kIndexVersion, root.bytes().size(), hash_bytes(root.bytes())})
+    header.fixed(value);
+
+  return header.take() + root.bytes();
+}
+
+void write_index(const std::string& path, std::span<const ShardInfo> shards,
+                 const std::function<std::string(size_t)>& pages, AtomicFile::Sync sync) {
+  AtomicFile file(path);
+  file.append(make_index_head(shards));
+  for (size_t i = 0; i < shards.size(); ++i) file.append(pages(i));
+  file.commit(sync);
+}
+
+}  // namespace headrace

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <unordered_map>
+
+#include "dataset/index/shard_index.h"
+
+namespace headrace {
+
+// Where `headrace index` puts the index, in the folder of the data.
+inline constexpr std::string_view kIndexName = "headrace.index";
+
+// An index file on any store: a root that is read at once, and pages that are read and checked
+// when first needed. It takes no lock, so it is safe for any thread and in a forked child.
+class Index {
+ public:
+  struct Item {
+    Section section;
+    size_t shard;
+    uint64_t sample;  // within the shard
+  };
+
+  // `head` is the start of the file, where the caller already has it.
+  Index(std::shared_ptr<Store> store, Object file, std::string head = {})
+      : Index(std::move(store), std::move(file), std::move(head), false) {}
+
+  // Maps the file, so nothing may write to it in place, as a user's `cp` would.
+  static std::shared_ptr<Index> open_local(const std::string& path);
+  // Whether a file starts like an index, damaged or not.
+  static bool is_index(Store& store, const Object& file);
+
+  // The first bytes of the file, enough to open it: all of a small one, else the root.
+  std::string_view head() const;
+  bool is_on_this_host() const { return !whole_.empty(); }
+  const Object& file() const { return file_; }
+  const std::string& url() const { return url_; }
+  const std::vector<ShardInfo>& shards() const { return shards_; }
+  std::optional<size_t> find(const std::string& shard_name) const;
+
+  // Makes items available to get(), with one read for all that are missing.
+  void fetch(std::span<const Item> items) const;
+  std::string_view get(const Item& item) const;
+
+  // All pages of a shard, checked, to copy into another index. Only where is_on_this_host().
+  std::string_view pages_of(size_t shard) const;
+
+ private:
+  // A page in it is valid when its checksum fits, so processes fill it without a lock.
+  struct Copy {
+    Copy(File opened, uint64_t size);
+
+    File file;
+    Mapping mapping;
+  };
+
+  Index(std::shared_ptr<Store> store, Object file, std::string head, bool is_mapped);
+
+  void read_root(std::string_view root, uint64_t pages_begin);
+  size_t page_of(const Item& item) const;
+  void fetch_pages(std::vector<size_t> pages) const;
+  std::vector<std::string> read_pages(std::span<const size_t> pages) const;
+  std::vector<std::string> read_pages_of_successor(std::span<const size_t> pages) const;
+  bool adopt(size_t page) const;
+  void keep(size_t page, std::string_view bytes) const;
+  [[noreturn]] void fail_damaged(std::string_view cause) const;
+
+  std::shared_ptr<Store> store_;
+  Object file_;
+  std::string url_;
+  std::string head_;
+  uint64_t root_end_ = 0;
+  std::vector<ShardInfo> shards_;
+  std::unordered_map<std::string, size_t> shard_numbers_;
+  std::vector<std::array<size_t, kSections>> first_pages_;  // of each shard
+  std::vector<uint64_t> page_offsets_;                      // and the end of the file
+
+  std::unique_ptr<Mapping> mapping_;
+  std::string_view whole_;  // the file, where it is mapped or small
+  // Otherwise: sparse copies of it. The first is in the cache folder, shared by the host's ranks;
+  // the last is in memory, for when that folder is full.
+  std::vector<std::unique_ptr<Copy>> copies_;
+  mutable std::vector<std::atomic<uint8_t>> holders_;  // for each page 0, or 1 + its copy
+};
+
+// The header and the root. The pages of all shards follow them.
+std::string make_index_head(std::span<const ShardInfo> shards);
+
+// Writes an index file whole or not at all. `pages` gives the pages of shards[i].
+void write_index(const std::string& path, std::span<const ShardInfo> shards,
+                 const std::function<std::string(size_t)>& pages, AtomicFile::Sync sync);
+
+}  // namespace headrace

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/bytes.h"
+#include "dataset/values/column.h"
+#include "store/store.h"
+
+// What the index knows about one shard. docs/formats.md describes the bytes.
+namespace headrace {
+
+enum class FormatId : uint8_t {
+  kTar = 1,
+  kTfRecord = 2,
+  kFolder = 3,
+  kZip = 4,
+  kMds = 5,
+  kNpy = 6,
+  kJsonLines = 7,
+  kManifest = 8,
+  kCoco = 9,
+  kParquet = 10,
+  kTokens = 11
+};
+
+// How a shard's plain copy is made. kRows lays arrays out row by row.
+enum class Compression : uint8_t { kNone = 0, kGzip = 1, kZlib = 2, kZstd = 3, kRows = 4 };
+
+// Each section has one item for each sample, in pages of kPageSamples items.
+enum class Section : uint8_t { kEntries = 0, kKeys = 1 };
+inline constexpr size_t kSections = 2;
+inline constexpr uint64_t kPageSamples = 512;
+
+inline constexpr uint64_t kLargestSample = 16 * kGiB;
+inline constexpr uint64_t kLongestName = 64 * kKiB;  // of a key, a field or a class
+inline constexpr uint64_t kLargestRow = 7 * kMiB;    // so that a page stays below 4 GiB
+
+// One stored piece of a sample: a tar member, a record or a file.
+struct Member {
+  uint32_t field = 0;  // into ShardInfo::fields
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  uint64_t check = 0;  // the format's own: a hash of the tar header, or the file's version
+};
+
+struct SampleEntry {
+  std::optional<uint32_t> label;  // into ShardInfo::classes
+  std::vector<Member> members;
+  // Where members are files: their paths, unless all are the key, a dot and the field.
+  std::vector<std::string> paths;
+  std::string row;  // further fields (values/row.h)
+};
+
+struct ShardInfo {
+  std::string name;  // relative to the index's folder; empty for a folder of sample files
+  FormatId format = FormatId::kTar;
+  Compression compression = Compression::kNone;
+  bool has_folder_labels = false;
+
+  // The object that was scanned. Its version means something only at the same place; at another,
+  // the probe (a hash of its two ends) tells whether it is a copy.
+  uint64_t size = 0;
+  Version version = kAnyVersion;
+  uint64_t place = 0;
+  uint64_t probe = 0;
+
+  uint64_t plain_size = 0;  // after inflation
+  uint64_t samples = 0;
+  uint64_t sample_bytes = 0;
+  uint64_t largest_sample = 0;
+  uint64_t most_members = 0;
+  uint64_t digest = 0;  // of keys and sizes; the same on every store
+  // If `pack` wrote it: a hash of its pages, which then hold a checksum for each member.
+  uint64_t content = 0;
+  // Samples of one size that lie at even steps need no pages.
+  uint64_t first_offset = 0;
+  uint64_t stride = 0;
+  // Where a manifest's paths start: a folder relative to its own, an absolute one, or a URL.
+  std::string root;
+  bool is_root_given = false;
+  std::vector<StoredColumn> columns;
+  std::vector<std::string> fields;
+  std::vector<std::string> classes;
+  std::vector<std::string> warnings;  // from the scan, to be told on every opening
+  std::array<std::vector<uint64_t>, kSections> page_sizes;  // a section may have no pages
+
+  uint64_t pages_size() const;
+  bool is_packed() const { return content != 0; }
+  SampleEntry strided_entry(uint64_t sample) const;
+
+  void write(ByteWriter& out) const;
+  static ShardInfo read(ByteReader& in);
+};
+
+// A shard's pages, section after section, with what describes them.
+struct ShardIndex {
+  ShardInfo info;
+  std::string pages;
+};
+
+void write_entry(ByteWriter& out, const SampleEntry& entry);
+SampleEntry read_entry(std::string_view item, const ShardInfo& shard);
+
+std::string make_page(const std::vector<std::string>& items);
+bool is_page_intact(std::string_view page);
+std::string_view page_item(std::string_view page, uint64_t number);
+
+}  // namespace headrace

@@ -1,0 +1,148 @@
+#include "dataset/sample.h"
+
+#include <algorithm>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "dataset/values/row.h"
+
+namespace headrace {
+namespace {
+
+// Reading over a gap this small (padding, a pax header) is cheaper than another range.
+constexpr uint64_t kLargestGap = 2 * kKiB;
+
+}  // namespace
+
+uint64_t Shard::largest_buffer() const {
+  if (info->samples == 0) return 0;
+  const uint64_t gaps =
+      format->members_are_files || info->most_members == 0 ? 0 : info->most_members - 1;
+  return info->largest_sample + info->most_members * format->lead_bytes + gaps * kLargestGap;
+}
+
+std::string Shard::key_of(uint64_t number) const {
+  if (has_stored_keys()) return std::string(index->get(item(Section::kKeys, number)));
+  return fmt::format("{}:{}", file_name(info->name), number - first_sample);
+}
+
+Sample::Sample(const Shard& shard, uint64_t number, SampleEntry entry, const FieldFilter& filter)
+    : shard_(&shard), number_(number), row_(std::move(entry.row)) {
+  if (entry.label && !shard.class_numbers.empty()) label_ = shard.class_numbers[*entry.label];
+  if (filter.key || shard.format->members_are_files) key_ = shard.key_of(number);
+
+  pieces_.reserve(entry.members.size());
+  for (const Member& member : entry.members) {
+    pieces_.push_back({member});
+    if (!shard.format->members_are_files) continue;
+    const std::string path = entry.paths.empty() ? key_ + "." + shard.info->fields[member.field]
+                                                 : entry.paths[files_.size()];
+    files_.push_back(
+        {shard.files.path_of(path), member.size, shard.is_copy ? kAnyVersion : member.check});
+  }
+  choose_pieces(filter);
+  row_at_ = std::exchange(bytes_, bytes_ + row_.size());
+}
+
+std::string_view Sample::key(const RawFields& unpacked) const {
+  const RawField* own = unpacked.find(kKeyField);
+  if (own == nullptr) return key_;
+  if (const auto* text = std::get_if<RawField::Text>(&own->value)) return text->text;
+  const auto* bytes = std::get_if<std::string_view>(&own->value);
+  return bytes != nullptr ? *bytes : key_;
+}
+
+void Sample::choose_pieces(const FieldFilter& filter) {
+  const auto name_of = [&](const Piece& piece) -> const std::string& {
+    return shard_->field_names[piece.member.field];
+  };
+  const auto is_picture = [&](const Piece& piece) { return is_picture_name(name_of(piece)); };
+  // A picture under another name ("img") is found by its content, so everything is needed.
+  const bool wants_all = filter.all || !shard_->format->members_are_fields ||
+                         (filter.pictures && std::ranges::none_of(pieces_, is_picture));
+  std::optional<uint64_t> range_end;
+  for (Piece& piece : pieces_) {
+    piece.is_wanted = wants_all || filter.names.contains(name_of(piece)) ||
+                      (filter.pictures && is_picture(piece));
+    if (!piece.is_wanted) continue;
+    const uint64_t start = piece.member.offset - shard_->format->lead_bytes;
+    piece.continues_range =
+        files_.empty() && range_end && start >= *range_end && start - *range_end <= kLargestGap;
+    piece.at = bytes_ + (piece.continues_range ? start - *range_end : 0);
+    bytes_ = piece.at + shard_->format->lead_bytes + piece.member.size;
+    range_end = piece.member.offset + piece.member.size;
+  }
+}
+
+void Sample::add_ranges(char* buffer, std::vector<Range>& ranges) {
+  std::ranges::copy(std::exchange(row_, {}), buffer + row_at_);
+  const uint64_t lead = shard_->format->lead_bytes;
+  Range open;
+  for (size_t i = 0; i < pieces_.size(); ++i) {
+    const Piece& piece = pieces_[i];
+    if (!piece.is_wanted) continue;
+    if (!piece.continues_range) {
+      add_range(ranges, open);
+      open = {files_.empty() ? &shard_->data : &files_[i],
+              piece.member.offset - lead,
+              {buffer + piece.at, 0}};
+    }
+    open.into = {open.into.data(), buffer + piece.at + lead + piece.member.size};
+  }
+  add_range(ranges, open);
+}
+
+RawFields Sample::unpack(const char* buffer) const {
+  if (damage_) throw Error(*damage_);
+  RawFields fields;
+  fields.reserve(pieces_.size() + 1);
+  for (const Piece& piece : pieces_) {
+    if (!piece.is_wanted) continue;
+    shard_->format->unpack({*shard_->info,
+                            piece.member,
+                            shard_->field_names[piece.member.field],
+                            {buffer + piece.at, shard_->format->lead_bytes + piece.member.size}},
+                           fields);
+  }
+  unpack_row({buffer + row_at_, bytes_ - row_at_}, shard_->field_names, fields);
+  if (label_) {
+    const auto is_label = [](const RawField& field) { return field.name == kLabelField; };
+    if (shard_->label_wins) std::erase_if(fields, is_label);
+    if (std::ranges::none_of(fields, is_label))
+      fields.push_back({kLabelField, RawField::Integers{*label_}});
+  }
+  return fields;
+}
+
+std::vector<std::string> Sample::field_names(const RawFields& unpacked) const {
+  std::set<std::string> names;
+  for (const RawField& field : unpacked) {
+    if (!field.is_hidden) names.emplace(field.name);
+  }
+  for (const Piece& piece : pieces_) {
+    if (!piece.is_wanted) names.insert(shard_->field_names[piece.member.field]);
+  }
+  if (shard_->catalog) names.insert(shard_->field_names.begin(), shard_->field_names.end());
+  return {names.begin(), names.end()};
+}
+
+Error Sample::failure(const Error& error) const {
+  std::string key = key_;
+  try {
+    if (key.empty()) key = shard_->key_of(number_);
+  } catch (const Error&) {
+    key = "?";  // the first error matters more
+  }
+  const bool is_one_file = files_.size() == 1;
+  return error.within(fmt::format("{}: sample {} ('{}')",
+                                  is_one_file ? shard_->store->url(files_[0].path) : shard_->url,
+                                  number_, printable(key, 1000)));
+}
+
+Error Sample::read_failure(const Error& error) const {
+  // A file that the index has and the store has not means that the data has changed.
+  const ErrorKind kind = error.kind() == ErrorKind::kNotFound ? ErrorKind::kChanged : error.kind();
+  return Error(kind, error.what()).within(fmt::format("cannot read sample {}", number_));
+}
+
+}  // namespace headrace

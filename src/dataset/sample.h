@@ -1,0 +1,102 @@
+#pragma once
+
+#include "base/buffer_pool.h"
+#include "dataset/catalog.h"
+#include "dataset/formats/format.h"
+#include "dataset/index/index.h"
+#include "dataset/manifests/listed_files.h"
+
+namespace headrace {
+
+// A shard as one dataset sees it.
+struct Shard {
+  std::string url;
+  Store* store = nullptr;
+  Object data;
+  FileBase files;  // where members are files
+  bool is_copy = false;
+  std::shared_ptr<const Index> index;  // null for tokens
+  size_t entry = 0;
+  std::shared_ptr<const Catalog> catalog;  // if there is one, it finds the samples
+  const ShardInfo* info = nullptr;
+  const Format* format = nullptr;
+  uint64_t first_sample = 0;
+  bool label_wins = false;  // over a stored field of the same name
+  std::vector<std::string> field_names;
+  std::vector<int64_t> class_numbers;  // the dataset's, for each of the shard's; or none
+
+  Index::Item item(Section section, uint64_t number) const {
+    return {section, entry, number - first_sample};
+  }
+  bool has_stored_keys() const {
+    return !info->page_sizes[static_cast<size_t>(Section::kKeys)].empty();
+  }
+  bool reads_keys(const FieldFilter& filter) const {
+    return has_stored_keys() && (filter.key || format->members_are_files);
+  }
+  bool has_pages() const { return !catalog && info->stride == 0; }
+  std::string key_of(uint64_t number) const;
+  // No sample's buffer is larger.
+  uint64_t largest_buffer() const;
+};
+
+// One sample: which ranges to read into a buffer, and how to get fields out of that buffer.
+// It must not outlive its dataset.
+class Sample {
+ public:
+  Sample(const Shard& shard, uint64_t number, SampleEntry entry, const FieldFilter& filter);
+  // One that was found to be damaged before it could be read. unpack() throws `damage`.
+  Sample(const Shard& shard, uint64_t number, const Error& damage)
+      : shard_(&shard), number_(number), damage_(std::make_shared<Error>(damage)) {}
+
+  uint64_t number() const { return number_; }
+  const Shard& shard() const { return *shard_; }
+  // Empty unless the filter asked for it.
+  const std::string& key() const { return key_; }
+  // The same, but a record may carry a key of its own.
+  std::string_view key(const RawFields& unpacked) const;
+
+  // The size of its buffer.
+  uint64_t bytes() const { return bytes_; }
+  // Once only. It also moves the fields that came with the entry into the buffer.
+  void add_ranges(char* buffer, std::vector<Range>& ranges);
+
+  // Checks the filled buffer, and splits it into the wanted fields (and perhaps more).
+  RawFields unpack(const char* buffer) const;
+
+  // The names of all its fields, wanted or not, given what unpack() returned.
+  std::vector<std::string> field_names(const RawFields& unpacked) const;
+
+  // `error` with the URL, key and number in front. It may wait for the key.
+  Error failure(const Error& error) const;
+  // The same for an error of the store, which names the URL already. It never waits.
+  Error read_failure(const Error& error) const;
+
+ private:
+  struct Piece {
+    Member member;
+    bool is_wanted = false;
+    bool continues_range = false;  // it is read together with the wanted piece before it
+    uint64_t at = 0;               // in the buffer
+  };
+
+  void choose_pieces(const FieldFilter& filter);
+
+  const Shard* shard_;
+  uint64_t number_;
+  std::optional<int64_t> label_;
+  std::string key_;
+  std::vector<Piece> pieces_;
+  std::vector<Object> files_;  // one for each piece, where pieces are files
+  std::string row_;
+  uint64_t row_at_ = 0;  // in the buffer, behind the pieces
+  uint64_t bytes_ = 0;
+  std::shared_ptr<const Error> damage_;
+};
+
+struct LoadedSample {
+  Sample sample;
+  Buffer buffer;
+};
+
+}  // namespace headrace

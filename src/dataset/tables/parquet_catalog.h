@@ -1,0 +1,49 @@
+#pragma once
+
+#include "dataset/catalog.h"
+#include "dataset/tables/row_group_cache.h"
+#include "store/foreign/bridge.h"
+
+namespace headrace {
+
+// What a table's footer says. The other side of the bridge sends it.
+struct TableOutline {
+  std::vector<std::string> columns;
+  std::vector<std::string> classes;
+  std::vector<uint64_t> group_rows;
+  uint64_t bytes = 0;  // once decoded
+
+  std::string encode() const;
+  static TableOutline decode(std::string_view bytes);
+};
+
+// What the tables of one dataset share.
+struct TableReader {
+  std::shared_ptr<Bridge> bridge;  // to pyarrow
+  PerProcess<RowGroupCache> cache;
+};
+
+// A Parquet file. Its samples arrive with their entries, a row group at a time.
+class ParquetCatalog final : public Catalog {
+ public:
+  // Reads the footer. `info` is what the index knows of the file.
+  ParquetCatalog(std::shared_ptr<TableReader> reader, std::shared_ptr<Store> store, Object file,
+                 ShardInfo info);
+
+  const ShardInfo& info() const override { return info_; }
+  std::span<const uint64_t> group_starts() const override { return starts_; }
+  std::vector<SampleEntry> entries(std::span<const uint64_t> samples,
+                                   const FieldFilter& filter) const override;
+
+ private:
+  std::shared_ptr<const Bridge::Call> ask(Bridge::Call call) const;
+
+  std::shared_ptr<TableReader> reader_;
+  std::shared_ptr<Store> store_;
+  Object file_;
+  ShardInfo info_;
+  std::vector<uint64_t> starts_;
+  std::vector<uint64_t> group_numbers_;  // in the file, where some may be empty
+};
+
+}  // namespace headrace

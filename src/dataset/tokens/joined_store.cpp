@@ -1,0 +1,76 @@
+#include "dataset/tokens/joined_store.h"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+namespace headrace {
+namespace {
+
+// Ends each range of a read once all its pieces have ended.
+class Pieces {
+ public:
+  explicit Pieces(std::shared_ptr<const Read> read)
+      : read_(std::move(read)), open_(read_->ranges.size()) {}
+
+  void add(size_t range) { ++open_[range]; }
+
+  void end(size_t range, const Error* error) {
+    std::unique_lock lock(mutex_);
+    if (error != nullptr) failures_.emplace(range, *error);
+    if (--open_[range] > 0) return;
+    const auto failure = failures_.extract(range);
+    lock.unlock();
+    read_->on_end(range, {failure ? &failure.mapped() : nullptr});
+  }
+
+ private:
+  std::shared_ptr<const Read> read_;
+  std::mutex mutex_;
+  std::vector<uint32_t> open_;
+  std::map<size_t, Error> failures_;
+};
+
+}  // namespace
+
+JoinedStore::JoinedStore(std::vector<Part> parts) : parts_(std::move(parts)) {
+  for (const Part& part : parts_) ends_.push_back((ends_.empty() ? 0 : ends_.back()) + part.size);
+}
+
+std::string JoinedStore::url(std::string_view /*path*/) const {
+  const std::string first = parts_.front().store->url(parts_.front().object.path);
+  return parts_.size() == 1 ? first : fmt::format("{} and {} more", first, parts_.size() - 1);
+}
+
+void JoinedStore::read(std::shared_ptr<const Read> read) {
+  struct Share {
+    std::vector<Range> ranges;
+    std::vector<size_t> owners;
+  };
+  std::map<Store*, Share> shares;
+  const auto pieces = std::make_shared<Pieces>(read);
+  for (size_t i = 0; i < read->ranges.size(); ++i) {
+    uint64_t offset = read->ranges[i].offset;
+    for (std::span<char> left = read->ranges[i].into; !left.empty();) {
+      const size_t number = std::ranges::upper_bound(ends_, offset) - ends_.begin();
+      const Part& part = parts_.at(number);
+      const uint64_t size = std::min(left.size(), ends_[number] - offset);
+      Share& share = shares[part.store.get()];
+      share.ranges.push_back(
+          {&part.object, part.offset + part.size - (ends_[number] - offset), left.first(size)});
+      share.owners.push_back(i);
+      pieces->add(i);
+      offset += size;
+      left = left.subspan(size);
+    }
+  }
+  for (auto& [store, share] : shares) {
+    store->read(std::make_shared<Read>(
+        Read{std::move(share.ranges), read->next_use, read->timeout, read->cancelled,
+             [pieces, owners = std::move(share.owners)](size_t i, Outcome outcome) {
+               pieces->end(owners[i], outcome.error);
+             }}));
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <forward_list>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/dtype.h"
+
+namespace headrace {
+
+// A field as it is stored. Its views point into the buffer that the sample was read into, or into
+// the RawFields that it belongs to.
+struct RawField {
+  struct Text {
+    std::string_view text;
+  };
+  // An object, a list or a truth value.
+  struct Json {
+    std::string_view text;
+  };
+  // In C order and this machine's byte order, but not aligned.
+  struct Array {
+    DType type = DType::kUint8;
+    Shape shape;
+    std::string_view bytes;
+  };
+  // The steps of a sequence, or (with names) the arrays of a record.
+  struct Group {
+    std::vector<RawField> parts;
+    bool has_names = false;
+  };
+  // A TFRecord feature's lists. One of a single number stands for that number.
+  using ByteStrings = std::vector<std::string_view>;
+  using Integers = std::vector<int64_t>;
+  using Floats = std::vector<float>;
+  using Value = std::variant<std::string_view, ByteStrings, Integers, Floats, double, Text, Json,
+                             Array, Group>;
+
+  std::string_view name;
+  Value value;
+  bool is_hidden = false;  // given only to those who ask for it by name
+};
+
+// A sample's fields, with the bytes that had to be made for them.
+class RawFields : public std::vector<RawField> {
+ public:
+  RawFields() = default;
+  RawFields(RawFields&&) = default;
+  RawFields& operator=(RawFields&&) = default;
+
+  // The result stays where it is for as long as the fields live.
+  std::string& keep(std::string bytes) { return made_.emplace_front(std::move(bytes)); }
+
+  const RawField* find(std::string_view name) const;
+  // Replaces a field of the same name.
+  void set(RawField field);
+
+ private:
+  std::forward_list<std::string> made_;
+};
+
+template <typename Number>
+std::string_view bytes_in(const std::vector<Number>& numbers) {
+  return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)};
+}
+
+inline constexpr std::string_view kKeyField = "__key__";
+inline constexpr std::string_view kLabelField = "cls";
+inline constexpr std::string_view kRecordField = "__record__";
+inline constexpr size_t kMostFields = 4096;
+
+// What a lower-case field name or extension ("jpg", "seg.png", "wav.gz") suggests.
+bool is_picture_name(std::string_view name);
+bool is_audio_name(std::string_view name);
+// A picture, sound, video or array: a file that is a sample, and no description of one.
+bool is_media_name(std::string_view name);
+
+bool is_text_name(std::string_view name);
+
+// A file's extension as it is spelled, but "txt.gz" for "a.txt.gz".
+std::string_view field_of_file(std::string_view path);
+
+}  // namespace headrace
