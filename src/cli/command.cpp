@@ -1,0 +1,131 @@
+#include "cli/command.h"
+
+#include <CLI/CLI.hpp>
+
+#include "base/progress.h"
+#include "base/text.h"
+
+namespace headrace::cli {
+
+Command Command::add_command(const std::string& name, const std::string& help) {
+  return Command(*app_->add_subcommand(name, help));
+}
+
+void Command::argument(const std::string& name, std::vector<std::string>& values,
+                       const std::string& help) {
+  app_->add_option(name, values, help)->required();
+}
+
+void Command::argument(const std::string& name, std::string& value, const std::string& help,
+                       bool is_required) {
+  app_->add_option(name, value, help)->required(is_required);
+}
+
+void Command::option(const std::string& names, std::string& value, const std::string& help) {
+  app_->add_option(names, value, help)->capture_default_str();
+}
+
+void Command::option(const std::string& names, uint64_t& value, const std::string& help) {
+  const auto is_whole = [](const std::string& text) {
+    return parse_number<uint64_t>(text) ? "" : "'" + text + "' is no whole number";
+  };
+  app_->add_option(names, value, help)->capture_default_str()->check(is_whole);
+}
+
+void Command::option(const std::string& names, std::vector<std::string>& values,
+                     const std::string& help) {
+  app_->add_option(names, values, help)->allow_extra_args(false);
+}
+
+void Command::flag(const std::string& names, bool& value, const std::string& help) {
+  app_->add_flag(names, value, help);
+}
+
+void Command::storage_options(std::vector<std::string>& values) {
+  option("--storage-option", values, "NAME=VALUE, as in storage_options; may be repeated");
+}
+
+void Command::on_run(std::function<void()> action) { app_->callback(std::move(action)); }
+
+void DatasetArguments::add_to(Command& command) {
+  command.argument("source", options.sources,
+                   "Files, folders, brace ranges or globs; paths or URLs");
+  add_options_to(command, "--format");
+}
+
+void DatasetArguments::add_options_to(Command& command, const std::string& format_flag) {
+  command.option(format_flag, options.format,
+                 "tar, tfrecord, zip, mds, npy, jsonl, manifest, coco or folder (default: "
+                 "recognised by content)");
+  command.option("--root", options.root,
+                 "Where a manifest's paths start (default: in its own folder)");
+  command.option("--labels", options.labels,
+                 "'folder': each sample's class is the folder that it lies in");
+  command.storage_options(storage_options);
+}
+
+DatasetOptions DatasetArguments::parsed() const {
+  DatasetOptions result = options;
+  result.storage_options = parse_storage_options(storage_options);
+  return result;
+}
+
+OptionValues parse_storage_options(const std::vector<std::string>& words) {
+  OptionValues values;
+  for (const std::string& word : words) {
+    const size_t equals = word.find('=');
+    if (equals == std::string::npos)
+      fail(ErrorKind::kUsage, "a storage option is written NAME=VALUE");
+    values[word.substr(0, equals)] = word.substr(equals + 1);
+  }
+  return values;
+}
+
+int run_program(int count, char** arguments, const std::function<void(Command&)>& add_commands) {
+  CLI::App app("Headrace feeds training jobs from storage that is far away, slow or shared.",
+               "headrace");
+  try {
+    app.set_version_flag("--version", "headrace " HEADRACE_VERSION);
+    app.require_subcommand(0, 1);
+    Command program(app);
+    add_commands(program);
+    app.parse(count, arguments);
+    if (app.get_subcommands().empty()) {
+      print_notice(app.help());
+      return 2;
+    }
+    if (std::fflush(stdout) != 0) throw file_error(errno, "standard output");
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    print_notice(fmt::format("headrace: {}", error.what()));
+    return error.kind() == ErrorKind::kUsage ? 2 : 1;
+  }
+}
+
+void print_warnings(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) print_notice("warning: " + warning);
+}
+
+std::shared_ptr<const Dataset> open_dataset(const DatasetOptions& options) {
+  auto dataset = std::make_shared<const Dataset>(options, ProgressBar("Indexing").callback());
+  print_warnings(dataset->warnings());
+  return dataset;
+}
+
+StopSignals::StopSignals() {
+  sigemptyset(&signals_);
+  sigaddset(&signals_, SIGINT);
+  sigaddset(&signals_, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
+}
+
+void StopSignals::wait() const {
+  int received = 0;
+  sigwait(&signals_, &received);
+  pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);  // a second one ends the process at once
+}
+
+}  // namespace headrace::cli

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <csignal>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dataset/dataset.h"
+
+namespace CLI {
+class App;
+}
+
+namespace headrace::cli {
+
+// One subcommand's flags and action. It keeps CLI11, which is slow to compile, in one file.
+class Command {
+ public:
+  explicit Command(CLI::App& app) : app_(&app) {}
+
+  Command add_command(const std::string& name, const std::string& help);
+
+  void argument(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  void argument(const std::string& name, std::string& value, const std::string& help,
+                bool is_required = true);
+  void option(const std::string& names, std::string& value, const std::string& help);
+  void option(const std::string& names, uint64_t& value, const std::string& help);
+  void option(const std::string& names, std::vector<std::string>& values, const std::string& help);
+  void flag(const std::string& names, bool& value, const std::string& help);
+  void storage_options(std::vector<std::string>& values);
+  void on_run(std::function<void()> action);
+
+ private:
+  CLI::App* app_;
+};
+
+// From NAME=VALUE words.
+OptionValues parse_storage_options(const std::vector<std::string>& words);
+
+// The arguments that name a dataset.
+struct DatasetArguments {
+  DatasetOptions options;
+  std::vector<std::string> storage_options;
+
+  void add_to(Command& command);
+  // All but the sources.
+  void add_options_to(Command& command, const std::string& format_flag);
+  DatasetOptions parsed() const;
+};
+
+// Returns the exit status: 0 done, 1 failed, 2 wrong call.
+int run_program(int count, char** arguments, const std::function<void(Command&)>& add_commands);
+
+void print_warnings(const std::vector<std::string>& warnings);
+
+// With a progress bar, and prints its warnings.
+std::shared_ptr<const Dataset> open_dataset(const DatasetOptions& options);
+
+// Blocks SIGINT and SIGTERM on construction; wait() returns when one has come.
+class StopSignals {
+ public:
+  StopSignals();
+  void wait() const;
+
+ private:
+  sigset_t signals_{};
+};
+
+void add_demo(Command& program);
+void add_serve(Command& program);
+void add_index(Command& program);
+void add_inspect(Command& program);
+void add_verify(Command& program);
+void add_pack(Command& program);
+void add_bench(Command& program);
+void add_ls(Command& program);
+void add_cp(Command& program);
+void add_relay(Command& program);
+
+}  // namespace headrace::cli

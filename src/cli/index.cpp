@@ -1,0 +1,45 @@
+#include "cli/command.h"
+#include "cli/json_output.h"
+#include "jobs/index_job.h"
+
+namespace headrace::cli {
+namespace {
+
+struct Arguments {
+  DatasetArguments dataset;
+  bool refresh = false;
+  bool json = false;
+};
+
+void index(const Arguments& arguments) {
+  const std::vector<IndexReport> reports = make_indexes(
+      arguments.dataset.parsed(), arguments.refresh, ProgressBar("Indexing").callback());
+  Json all = Json::array();
+  for (const IndexReport& report : reports) {
+    print_warnings(report.warnings);
+    all.push_back({{"index", report.index_url},
+                   {"index_bytes", report.index_bytes},
+                   {"shards", report.shards},
+                   {"samples", report.samples}});
+    if (!arguments.json) {
+      fmt::print("{}: {} samples in {} shard{}, {}\n", report.index_url, report.samples,
+                 report.shards, report.shards == 1 ? "" : "s", format_size(report.index_bytes));
+    }
+  }
+  if (arguments.json) print_json({{"indexes", all}});
+}
+
+}  // namespace
+
+void add_index(Command& program) {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command = program.add_command("index", "Write a dataset's index beside its data");
+  arguments->dataset.add_to(command);
+  command.option("-o,--output", arguments->dataset.options.index,
+                 "Write it to this file or folder instead");
+  command.flag("--refresh", arguments->refresh, "Scan again, and accept shards that have changed");
+  command.flag("--json", arguments->json, "Print the result as JSON");
+  command.on_run([arguments] { index(*arguments); });
+}
+
+}  // namespace headrace::cli

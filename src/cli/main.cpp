@@ -1,0 +1,20 @@
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "cli/command.h"
+
+int main(int count, char** arguments) {
+  using namespace headrace::cli;
+  std::signal(SIGPIPE, SIG_IGN);
+  // A daemon has a socket and some files for each stream of each client.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
+  return run_program(count, arguments, [](Command& program) {
+    for (const auto add : {add_demo, add_serve, add_index, add_inspect, add_verify, add_pack,
+                           add_bench, add_ls, add_cp, add_relay})
+      add(program);
+  });
+}

@@ -1,0 +1,136 @@
+#include "cli/measure.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <list>
+#include <random>
+
+#include "base/host.h"
+#include "cli/command.h"
+#include "loader/loader.h"
+#include "net/delay_relay.h"
+#include "node/daemon.h"
+#include "store/hr/wire.h"
+
+namespace headrace::cli {
+namespace {
+
+// The same sources, behind relays.
+class DistantSources {
+ public:
+  DistantSources(DatasetOptions options, Duration round_trip) : options_(std::move(options)) {
+    std::map<std::string, std::string> relayed;
+    for (std::string& source : options_.sources) {
+      Url url = Url::parse(source);
+      if (url.scheme == "file") url = served(url.path);
+      if (url.scheme != "hr" && url.scheme != "http") {
+        fail(ErrorKind::kUsage, "--rtt works with local, hr:// and http:// sources, not with {}://",
+             url.scheme);
+      }
+      const size_t host_at = url.authority.rfind('@') + 1;
+      const HostPort target = HostPort::parse(url.authority.substr(host_at),
+                                              url.scheme == "hr" ? wire::kDefaultPort : 80);
+      std::string& address = relayed[target.text()];
+      if (address.empty()) address = relays_.emplace_back(target, round_trip).address().text();
+      url.authority = url.authority.substr(0, host_at) + address;
+      source = url.text();
+    }
+  }
+
+  const DatasetOptions& options() const { return options_; }
+
+ private:
+  // The daemon exports the whole file system, so it gets a token that no one else knows.
+  Url served(const std::string& path) {
+    if (!daemon_) {
+      std::random_device entropy;
+      std::string& token = options_.storage_options["token"];
+      if (token.empty())
+        token = fmt::format("{:08x}{:08x}{:08x}{:08x}", entropy(), entropy(), entropy(), entropy());
+      daemon_.emplace(DaemonOptions{.roots = {"/"}, .listen = "127.0.0.1:0", .token = token});
+    }
+    return Url::parse(daemon_->url() + std::filesystem::weakly_canonical(path).string());
+  }
+
+  DatasetOptions options_;
+  std::optional<Daemon> daemon_;
+  std::list<DelayRelay> relays_;
+};
+
+bool has_pictures(const Dataset& dataset) {
+  if (dataset.size() == 0) return false;
+  const LoadedSample first = dataset.read(0, FieldFilter::everything());
+  return std::ranges::any_of(first.sample.unpack(first.buffer.get()), [](const RawField& field) {
+    const auto* bytes = std::get_if<std::string_view>(&field.value);
+    return bytes != nullptr && looks_like_picture(*bytes);
+  });
+}
+
+LoaderOptions loader_options(const Workload& workload, bool is_decoded) {
+  LoaderOptions options{.batch_size = workload.batch_size,
+                        .shuffle = true,
+                        .threads = workload.threads,
+                        .memory = workload.memory};
+  if (is_decoded) {
+    options.fields = {{.type = Field::Type::kImage,
+                       .name = "image",
+                       .picture = {{RandomResizedCrop{{224, 224}}, RandomHorizontalFlip{}}}}};
+  }
+  return options;
+}
+
+Measurement run(const Workload& workload, DatasetOptions options, const std::string& title) {
+  const std::shared_ptr<const Dataset> indexed = open_dataset(options);
+  Measurement result{.is_decoded = !workload.is_raw && has_pictures(*indexed)};
+  // A loader reads one epoch ahead at most, so a small dataset is repeated to fill any window.
+  constexpr uint64_t kLeastSamples = 2048;
+  const std::vector<std::string> once = options.sources;
+  for (uint64_t samples = indexed->size(); samples > 0 && samples < kLeastSamples;
+       samples += indexed->size()) {
+    options.sources.insert(options.sources.end(), once.begin(), once.end());
+  }
+
+  const auto opened = Clock::now();
+  Loader loader(std::make_shared<const Dataset>(options),
+                loader_options(workload, result.is_decoded));
+  Loader::Pass pass = loader.begin();
+  const auto take_batch = [&] {
+    if (pass.has_ended) pass = loader.begin();
+    loader.next(pass);
+  };
+  take_batch();
+  const auto started = Clock::now();
+  result.first_batch_seconds = seconds(started - opened);
+
+  ProgressBar bar(title);
+  const Duration warm_up = workload.duration / 4;
+  const auto run_for = [&](Duration duration) {
+    for (const auto end = Clock::now() + duration; Clock::now() < end;) {
+      take_batch();
+      bar.update((Clock::now() - started).count(), (warm_up + workload.duration).count());
+    }
+    return std::tuple(loader.stats(), Clock::now(), process_cpu_seconds());
+  };
+  const auto [before, time_before, cpu_before] = run_for(warm_up);
+  const auto [after, time_after, cpu_after] = run_for(workload.duration);
+
+  const double elapsed = seconds(time_after - time_before);
+  result.samples = after.samples - before.samples;
+  result.samples_per_second = static_cast<double>(result.samples) / elapsed;
+  result.bytes_per_second = static_cast<double>(after.bytes_read - before.bytes_read) / elapsed;
+  result.cpu_seconds_per_sample = (cpu_after - cpu_before) / static_cast<double>(result.samples);
+  result.window_bytes = after.window_bytes;
+  return result;
+}
+
+}  // namespace
+
+Measurement measure(const Workload& workload, const std::string& title) {
+  if (workload.duration < std::chrono::milliseconds(10))
+    fail(ErrorKind::kUsage, "--duration must be at least 10ms");
+  if (!workload.round_trip) return run(workload, workload.dataset, title);
+  const DistantSources distant(workload.dataset, *workload.round_trip);
+  return run(workload, distant.options(), title);
+}
+
+}  // namespace headrace::cli

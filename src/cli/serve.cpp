@@ -1,0 +1,65 @@
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include "base/host.h"
+#include "cli/command.h"
+#include "node/daemon.h"
+
+namespace headrace::cli {
+namespace {
+
+struct Arguments {
+  DaemonOptions daemon;
+  std::string token_file;
+  std::vector<std::string> storage_options;
+};
+
+std::string token_for(const Arguments& arguments) {
+  if (arguments.token_file.empty()) {
+    return checked_token(arguments.daemon.token.empty() ? environment("HEADRACE_TOKEN").value_or("")
+                                                        : arguments.daemon.token);
+  }
+  std::string token = checked_token(read_file(arguments.token_file));
+  if (token.empty()) fail(ErrorKind::kUsage, "the token file {} is empty", arguments.token_file);
+  return token;
+}
+
+void serve(const Arguments& arguments) {
+  spdlog::logger log("headrace", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+  DaemonOptions options = arguments.daemon;
+  options.token = token_for(arguments);
+  options.storage_options = parse_storage_options(arguments.storage_options);
+  options.log = [&log](std::string_view message) { log.warn("{}", message); };
+
+  const StopSignals signals;
+  const Daemon daemon(options);
+  std::vector<std::string> roots = options.roots;
+  for (std::string& root : roots) root = redacted(root);
+  log.info("serving {} at {}{}", fmt::join(roots, " "), daemon.url(),
+           options.token.empty() ? "" : " to holders of the token");
+  fmt::print("{}\n", daemon.url());
+  std::fflush(stdout);
+  signals.wait();
+  log.info("stopping");
+}
+
+}  // namespace
+
+void add_serve(Command& program) {
+  const auto arguments = std::make_shared<Arguments>();
+  DaemonOptions& daemon = arguments->daemon;
+  Command command = program.add_command("serve", "Export a folder or store, read-only, as hr://");
+  command.argument("root", daemon.roots, "A folder or URL, or several as NAME=URL");
+  command.option("--listen", daemon.listen, "HOST:PORT; port 0 takes a free one");
+  command.option("--token-file", arguments->token_file,
+                 "A file with the token that clients must give (default: HEADRACE_TOKEN)");
+  command.option("--token", daemon.token, "The token itself; other users of this host can see it");
+  command.flag("--insecure", daemon.insecure, "Listen beyond loopback without a token");
+  command.option("--tls-cert", daemon.certificate_file,
+                 "A PEM certificate chain; clients then use hrs://");
+  command.option("--tls-key", daemon.key_file, "Its PEM key");
+  command.storage_options(arguments->storage_options);
+  command.on_run([arguments] { serve(*arguments); });
+}
+
+}  // namespace headrace::cli

@@ -1,0 +1,45 @@
+#include "cli/command.h"
+#include "cli/json_output.h"
+#include "jobs/verify_job.h"
+
+namespace headrace::cli {
+namespace {
+
+struct Arguments {
+  DatasetArguments dataset;
+  bool json = false;
+};
+
+void verify(const Arguments& arguments) {
+  Json listed = Json::array();
+  const auto on_bad = [&](const BadSample& bad) {
+    if (arguments.json) {
+      listed.push_back({{"sample", bad.number ? Json(*bad.number) : Json()},
+                        {"key", bad.key},
+                        {"error", bad.message}});
+    } else {
+      fmt::print("{}\n", bad.message);
+    }
+  };
+  const VerifyReport report =
+      headrace::verify(arguments.dataset.parsed(), on_bad, ProgressBar("Verifying").callback());
+  print_warnings(report.warnings);
+  if (arguments.json) print_json({{"samples", report.samples}, {"bad", listed}});
+  if (report.bad > 0) fail(ErrorKind::kData, "{} bad among {} samples", report.bad, report.samples);
+  if (!arguments.json) fmt::print("All {} samples are good\n", report.samples);
+}
+
+}  // namespace
+
+void add_verify(Command& program) {
+  const auto arguments = std::make_shared<Arguments>();
+  Command command =
+      program.add_command("verify", "Read and decode every sample, and list the bad ones");
+  arguments->dataset.add_to(command);
+  command.option("--index", arguments->dataset.options.index,
+                 "Where the index is, when not in its usual place");
+  command.flag("--json", arguments->json, "Print the result as JSON");
+  command.on_run([arguments] { verify(*arguments); });
+}
+
+}  // namespace headrace::cli

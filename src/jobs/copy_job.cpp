@@ -1,0 +1,163 @@
+#include "jobs/copy_job.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "base/bytes.h"
+#include "base/hash.h"
+#include "base/host.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "base/text.h"
+#include "dataset/sources.h"
+#include "store/open.h"
+#include "store/writer.h"
+
+namespace headrace {
+namespace {
+
+// Read at a time, in several requests at once.
+constexpr uint64_t kPiece = 16 * kMiB;
+
+// Each holds a piece and several parts, and has requests of its own in parallel.
+constexpr size_t kLargeFilesAtOnce = 4;
+
+struct Item {
+  std::shared_ptr<Store> store;
+  Object object;
+  std::string name;  // below the destination
+};
+
+// Which versions were copied to which: hashes of 8 bytes, appended as files complete. Equal sizes
+// alone would not show that a file is the same.
+class Journal {
+ public:
+  explicit Journal(std::string_view destination) : file_(open(destination)) {
+    std::string records(file_.size() / sizeof(uint64_t) * sizeof(uint64_t), '\0');
+    file_.read_at(0, records);
+    for (size_t at = 0; at < records.size(); at += sizeof(uint64_t))
+      earlier_.insert(load<uint64_t>(records.data() + at));
+  }
+
+  bool is_empty() const { return earlier_.empty(); }
+  bool has(const Item& item, const Object& copy) const {
+    return item.object.version != kAnyVersion && earlier_.contains(record_of(item, copy));
+  }
+
+  // A record that is lost costs only a second copy.
+  void add(const Item& item, const Object& copy) const {
+    const uint64_t record = record_of(item, copy);
+    [[maybe_unused]] const ssize_t ignored = ::write(file_.descriptor(), &record, sizeof record);
+  }
+
+ private:
+  static File open(std::string_view destination) {
+    const std::string folder = cache_folder() + "/copies-1";
+    make_folders(folder);
+    return File::open(join_path(folder, hex(hash_bytes(destination))), O_CREAT | O_RDWR | O_APPEND);
+  }
+
+  static uint64_t record_of(const Item& item, const Object& copy) {
+    return derive_key({hash_bytes(item.store->place(item.object.path)), item.object.size,
+                       item.object.version, hash_bytes(copy.path), copy.size, copy.version});
+  }
+
+  File file_;
+  std::unordered_set<uint64_t> earlier_;
+};
+
+// Credentials may allow writing without looking, and S3 may refuse to say that a key is absent.
+std::optional<Entry> stat_if_allowed(Store& store, const std::string& path) {
+  try {
+    return stat_if_there(store, path);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kDenied) throw;
+    return std::nullopt;
+  }
+}
+
+struct Plan {
+  std::vector<Item> items;
+  bool is_one_file = true;
+};
+
+Plan plan_for(const CopyRequest& request) {
+  Plan plan;
+  for (const StoreSources& sources :
+       sources_by_store({.sources = request.sources, .storage_options = request.source_options})) {
+    for (const Listing& listing : locate_sources(*sources.store, sources.paths)) {
+      plan.is_one_file = plan.items.empty() && listing.pattern.empty();
+      for (const auto& [name, object] : list_files(*sources.store, listing))
+        plan.items.push_back({sources.store, object, name});
+    }
+  }
+  std::set<std::string_view> names;
+  for (const Item& item : plan.items) {
+    const std::vector<std::string_view> parts = split(item.name, '/');
+    if (item.name.starts_with('/') || std::ranges::find(parts, "..") != parts.end()) {
+      fail(ErrorKind::kData, "{}: this name would lead out of the destination",
+           item.store->url(item.object.path));
+    }
+    if (!names.insert(item.name).second)
+      fail(ErrorKind::kUsage, "two sources would both become '{}'", printable(item.name));
+  }
+  return plan;
+}
+
+}  // namespace
+
+CopyReport copy(const CopyRequest& request, const Progress& progress) {
+  if (request.files_at_once == 0) fail(ErrorKind::kUsage, "--jobs must be at least 1");
+  const Url destination = Url::parse(request.destination);
+  const std::shared_ptr<Store> target =
+      open_store(destination, StoreOptions::parse(request.destination_options));
+  const Plan plan = plan_for(request);
+  const std::optional<Entry> there = stat_if_allowed(*target, destination.path);
+  const bool is_renaming = plan.is_one_file && !request.destination.ends_with('/') &&
+                           (!there || there->type == Entry::Type::kFile);
+  if (!is_renaming && there && there->type == Entry::Type::kFile)
+    fail(ErrorKind::kUsage, "{} is a file, not a folder", target->url(destination.path));
+
+  const Journal journal(target->place(destination.path));
+  std::array<std::vector<const Item*>, 2> by_size;
+  uint64_t total = 0;
+  for (const Item& item : plan.items) {
+    by_size[item.object.size > ObjectWriter::kSmallestPart ? 1 : 0].push_back(&item);
+    total += item.object.size;
+  }
+  std::atomic<uint64_t> done = 0;
+  std::atomic<uint64_t> skipped = 0;
+  std::atomic<uint64_t> bytes = 0;
+  const auto copy_one = [&](const Item& item) {
+    const std::string path =
+        is_renaming ? destination.path : join_path(destination.path, item.name);
+    const std::optional<Entry> existing =
+        journal.is_empty() ? std::nullopt : stat_if_allowed(*target, path);
+    if (existing && journal.has(item, existing->object)) {
+      ++skipped;
+      progress(done += item.object.size, total);
+      return;
+    }
+    ObjectWriter writer(*target, path, item.object.size);
+    for (uint64_t offset = 0; offset < item.object.size; offset += kPiece) {
+      const uint64_t size = std::min(kPiece, item.object.size - offset);
+      writer.append(read_now(*item.store, item.object, offset, size));
+      progress(done += size, total);
+    }
+    writer.commit();
+    if (const std::optional<Entry> written = stat_if_allowed(*target, path))
+      journal.add(item, written->object);
+    bytes += item.object.size;
+  };
+  parallel_for(by_size[0].size(), request.files_at_once,
+               [&](size_t i) { copy_one(*by_size[0][i]); });
+  parallel_for(by_size[1].size(), std::min(request.files_at_once, kLargeFilesAtOnce),
+               [&](size_t i) { copy_one(*by_size[1][i]); });
+  return {plan.items.size() - skipped, skipped, bytes};
+}
+
+}  // namespace headrace

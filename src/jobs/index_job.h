@@ -1,0 +1,20 @@
+#pragma once
+
+#include "dataset/sources.h"
+
+namespace headrace {
+
+struct IndexReport {
+  std::string index_url;
+  uint64_t index_bytes = 0;
+  uint64_t shards = 0;
+  uint64_t samples = 0;
+  std::vector<std::string> warnings;
+};
+
+// `headrace index`: one index for each folder among the sources. It goes to `options.index`, else
+// beside the data, else (where that cannot be written) into the cache of this host or the daemon.
+std::vector<IndexReport> make_indexes(const DatasetOptions& options, bool refresh,
+                                      const Progress& progress);
+
+}  // namespace headrace

@@ -1,0 +1,249 @@
+#include "jobs/pack/pack_folder.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <set>
+
+#include "base/hash.h"
+#include "base/json_text.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "dataset/formats/format.h"
+#include "dataset/listing.h"
+#include "store/writer.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kStateVersion = 1;
+constexpr uint64_t kMostShards = 10'000'000;
+constexpr size_t kRequestsAtOnce = 32;
+constexpr size_t kMovesAtOnce = 4;
+constexpr uint64_t kPiece = 16 * kMiB;
+
+constexpr std::array kStateFields = {
+    std::pair{"job", &PackState::job},        std::pair{"format", &PackState::format},
+    std::pair{"shards", &PackState::shards},  std::pair{"position", &PackState::position},
+    std::pair{"digest", &PackState::digest},  std::pair{"left_out", &PackState::left_out},
+    std::pair{"renamed", &PackState::renamed}};
+
+// As temporary_name() makes them, perhaps with the number of a part.
+bool is_temporary_name(std::string_view name) {
+  constexpr std::string_view kStart = ".headrace-";
+  constexpr size_t kDigits = 16;
+  return name.starts_with(kStart) && name.size() >= kStart.size() + kDigits &&
+         name.find_first_not_of("0123456789abcdef-", kStart.size()) == std::string_view::npos;
+}
+
+std::string read_whole(Store& store, const Object& object) {
+  return read_now(store, object, 0, object.size);
+}
+
+}  // namespace
+
+std::string packed_shard_name(uint64_t number, FormatId format) {
+  return fmt::format("{}{:06}.{}", kPackedPrefix, number,
+                     format == FormatId::kTar ? "tar" : "tfrecord");
+}
+
+std::string PackFolder::path_of(std::string_view name) const { return join_path(path_, name); }
+
+std::string PackFolder::part_path(uint64_t shard) const {
+  return path_of(fmt::format(".headrace-part-{:06}", shard));
+}
+
+PackFolder PackFolder::next() const { return {store_, path_of(".headrace-next")}; }
+
+std::optional<PackState> PackFolder::state() const {
+  const std::optional<Entry> mark = stat_if_there(*store_, path_of(kUnfinishedName));
+  if (!mark) return std::nullopt;
+  const std::string text = read_whole(*store_, mark->object);
+  const auto number = [&](std::string_view name) {
+    return parse_number<uint64_t>(json::member(text, name).value_or("")).value_or(0);
+  };
+  if (number("pack") != kStateVersion || number("shards") > kMostShards)
+    fail(ErrorKind::kUsage, "{} is damaged, or was written by a later Headrace",
+         store_->url(mark->object.path));
+  PackState state;
+  for (const auto& [name, field] : kStateFields) state.*field = number(name);
+  return state;
+}
+
+void PackFolder::write_state(const PackState& state) const {
+  std::string text = fmt::format("{} {}", kUnfinishedStart, kStateVersion);
+  for (const auto& [name, field] : kStateFields)
+    text += fmt::format(", \"{}\": {}", name, state.*field);
+  store_->put(path_of(kUnfinishedName), text + "}\n");
+}
+
+std::vector<ShardInfo> PackFolder::indexed_shards() const {
+  const std::optional<Entry> file = stat_if_there(*store_, path_of(kIndexName));
+  if (!file) return {};
+  std::vector<ShardInfo> shards;
+  try {
+    shards = Index(store_, file->object).shards();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kChanged) throw;
+    fail(ErrorKind::kUsage,
+         "{}, so pack cannot tell which files it wrote there; empty the folder yourself",
+         error.what());
+  }
+  for (size_t i = 0; i < shards.size(); ++i) {
+    if (!shards[i].is_packed() || shards[i].name != packed_shard_name(i, shards[0].format))
+      return {};
+  }
+  return shards;
+}
+
+std::vector<ShardInfo> PackFolder::finished_shards() const {
+  return state() ? std::vector<ShardInfo>() : indexed_shards();
+}
+
+// Of those that a pack may have written.
+std::vector<std::string> PackFolder::shard_names() const {
+  std::vector<std::string> names;
+  if (const std::optional<PackState> unfinished = state()) {
+    // One more than the state counts may have been finished.
+    for (uint64_t shard = 0; shard < unfinished->shards + (unfinished->job != 0 ? 1 : 0); ++shard)
+      names.push_back(packed_shard_name(shard, static_cast<FormatId>(unfinished->format)));
+  } else {
+    for (ShardInfo& shard : indexed_shards()) names.push_back(std::move(shard.name));
+  }
+  return names;
+}
+
+void PackFolder::require_only_ours() const {
+  const std::optional<Entry> there = stat_if_there(*store_, path_);
+  if (!there) return;
+  if (there->type != Entry::Type::kFolder)
+    fail(ErrorKind::kUsage, "{} is a file, not a folder", url());
+  const std::vector<std::string> shards = shard_names();
+  std::set<std::string_view> ours(shards.begin(), shards.end());
+  if (!ours.empty()) ours.insert({kIndexName, kUnfinishedName});
+  for (const Entry& entry : store_->list(path_)) {
+    const std::string_view name = file_name(entry.object.path);
+    if (name.starts_with('.') || name.starts_with("README") || name.starts_with("LICENSE") ||
+        name == "lost+found" || ours.contains(name))
+      continue;
+    fail(ErrorKind::kUsage,
+         "{} holds '{}', which no pack wrote, or which has been indexed anew since; choose an "
+         "empty folder",
+         url(), printable(name));
+  }
+}
+
+ShardIndex PackFolder::read_part(uint64_t shard) const {
+  const std::string bytes = read_whole(*store_, store_->stat(part_path(shard)).object);
+  ByteReader in(bytes);
+  if (const auto hash = in.fixed<uint64_t>(); hash != hash_bytes(in.rest()))
+    fail(ErrorKind::kData, "{} is damaged", store_->url(part_path(shard)));
+  ShardIndex part{ShardInfo::read(in), {}};
+  part.pages = in.rest();
+  return part;
+}
+
+bool PackFolder::can_resume(const PackState& state) const {
+  try {
+    parallel_for(state.shards, kRequestsAtOnce, [&](size_t shard) {
+      const ShardInfo info = read_part(shard).info;
+      require_version({{}, info.size}, store_->stat(path_of(info.name)).object.size, kAnyVersion,
+                      info.name);
+    });
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound && error.kind() != ErrorKind::kData &&
+        error.kind() != ErrorKind::kChanged)
+      throw;
+    return false;
+  }
+}
+
+void PackFolder::remove_parts(uint64_t count) const {
+  parallel_for(count, kRequestsAtOnce, [&](size_t shard) { store_->remove(part_path(shard)); });
+}
+
+void PackFolder::remove_leftovers() const {
+  if (!stat_if_there(*store_, path_)) return;
+  for (const Entry& entry : store_->list(path_)) {
+    if (is_temporary_name(file_name(entry.object.path))) store_->remove(entry.object.path);
+  }
+}
+
+void PackFolder::clear() const {
+  const std::vector<std::string> names = shard_names();
+  if (names.empty()) return;
+  parallel_for(names.size(), kRequestsAtOnce, [&](size_t i) { store_->remove(path_of(names[i])); });
+  remove_parts(names.size());
+  store_->remove(path_of(kIndexName));
+  store_->remove(path_of(kUnfinishedName));
+}
+
+void PackFolder::start(const PackState& state) const {
+  clear();
+  write_state(state);
+}
+
+void PackFolder::add_shard(const ShardIndex& shard, const PackState& state) const {
+  ByteWriter part;
+  shard.info.write(part);
+  part.raw(shard.pages);
+  ByteWriter checked;
+  checked.fixed(hash_bytes(part.bytes()));
+  store_->put(part_path(state.shards - 1), checked.take() + part.bytes());
+  write_state(state);
+}
+
+std::vector<ShardInfo> PackFolder::finish(const PackState& state,
+                                          const std::vector<std::string>& classes) const {
+  std::vector<ShardInfo> shards(state.shards);
+  parallel_for(shards.size(), kRequestsAtOnce, [&](size_t i) { shards[i] = read_part(i).info; });
+  shards.front().classes = classes;
+  ObjectWriter index(*store_, path_of(kIndexName));
+  index.append(make_index_head(shards));
+  for (size_t i = 0; i < shards.size(); ++i) index.append(read_part(i).pages);
+  index.commit();
+  // A source that cannot be known in advance may have become shorter since an earlier run.
+  store_->remove(path_of(packed_shard_name(shards.size(), shards.front().format)));
+  store_->remove(path_of(kUnfinishedName));
+  remove_parts(shards.size() + 1);
+  return shards;
+}
+
+// Unless an earlier run has.
+void PackFolder::move_here(const PackFolder& from, std::string_view name) const {
+  const std::optional<Entry> entry = stat_if_there(*store_, from.path_of(name));
+  if (!entry) return;
+  const Object& file = entry->object;
+  if (store_->traits(path_).is_local) {
+    if (::rename(file.path.c_str(), path_of(name).c_str()) != 0) throw file_error(errno, file.path);
+    return;
+  }
+  ObjectWriter writer(*store_, path_of(name), file.size);
+  for (uint64_t offset = 0; offset < file.size; offset += kPiece)
+    writer.append(read_now(*store_, file, offset, std::min(kPiece, file.size - offset)));
+  writer.commit();
+  store_->remove(file.path);
+}
+
+void PackFolder::take_over_next() const {
+  remove_leftovers();
+  const PackFolder source = next();
+  const std::vector<std::string> fresh = source.shard_names();  // none once its index has moved
+  if (!fresh.empty()) {
+    if (const std::vector<ShardInfo> old = finished_shards(); !old.empty())
+      write_state({.format = static_cast<uint64_t>(old.front().format), .shards = old.size()});
+    store_->remove(path_of(kIndexName));
+    parallel_for(fresh.size(), kMovesAtOnce, [&](size_t i) { move_here(source, fresh[i]); });
+    const std::vector<std::string> old = shard_names();
+    parallel_for(old.size(), kRequestsAtOnce, [&](size_t i) {
+      if (i >= fresh.size() || old[i] != fresh[i]) store_->remove(path_of(old[i]));
+    });
+    move_here(source, kIndexName);
+  }
+  store_->remove(path_of(kUnfinishedName));
+  if (store_->traits(path_).is_local) ::rmdir(source.path_.c_str());
+}
+
+}  // namespace headrace

@@ -1,0 +1,28 @@
+#include "jobs/pack/pack_options.h"
+
+#include "base/hash.h"
+#include "jobs/pack/condition.h"
+
+namespace headrace {
+
+void PackOptions::validate() const {
+  if (format != FormatId::kTar && format != FormatId::kTfRecord)
+    fail(ErrorKind::kUsage, R"(pack writes "tar" or "tfrecord")");
+  if (shard_size == 0) fail(ErrorKind::kUsage, "the shard size must be above 0");
+  if (shuffle && sort) fail(ErrorKind::kUsage, "samples are shuffled or sorted, not both");
+  if (shrink > 65500) fail(ErrorKind::kUsage, "pictures can be shrunk to at most 65500 pixels");
+  if (quality < 1 || quality > 100) fail(ErrorKind::kUsage, "the quality is from 1 to 100");
+  for (const std::string& text : where) Condition::parse(text);
+}
+
+uint64_t PackOptions::hash() const {
+  ByteWriter all;
+  for (const uint64_t value : {static_cast<uint64_t>(format), shard_size, seed, shrink, quality})
+    all.number(value);
+  for (const bool flag : {shuffle, sort, skips_damaged}) all.fixed(flag);
+  all.texts(fields);
+  all.texts(where);
+  return hash_bytes(all.bytes());
+}
+
+}  // namespace headrace

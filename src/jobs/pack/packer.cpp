@@ -1,0 +1,161 @@
+#include "jobs/pack/packer.h"
+
+#include "base/hash.h"
+#include "base/host.h"
+#include "base/path.h"
+#include "base/random.h"
+#include "dataset/formats/format.h"
+#include "store/open.h"
+
+namespace headrace {
+namespace {
+
+std::string lock_path(const PackFolder& folder) {
+  const std::string locks = cache_folder() + "/packing";
+  make_folders(locks);
+  return fmt::format("{}/{}.lock", locks,
+                     hex(hash_bytes(folder.store().place(folder.path_of("")))));
+}
+
+std::vector<ShardInfo> settled_shards(const PackFolder& folder) {
+  if (const std::optional<PackState> state = folder.state(); state && state->job == 0)
+    folder.take_over_next();
+  folder.require_only_ours();
+  return folder.finished_shards();
+}
+
+}  // namespace
+
+std::string numbered_key(uint64_t number) { return fmt::format("{:010}", number); }
+
+PackFolder open_pack_destination(const PackOptions& options) {
+  const Url url = Url::parse(options.destination);
+  if (url.is_foreign() || url.is_web() || url.scheme == "hr" || url.scheme == "hrs")
+    fail(ErrorKind::kUsage, "{}: this store is read-only", redacted(url.text()));
+  if (const auto named = format_by_name(file_name(url.path));
+      named == FormatId::kTar || named == FormatId::kTfRecord)
+    fail(ErrorKind::kUsage, "{} is named like a shard, but pack writes a folder of shards",
+         redacted(url.text()));
+  PackFolder folder(open_store(url, StoreOptions::parse(options.storage_options)),
+                    url.path.size() > 1 && url.path.ends_with('/')
+                        ? std::string(parent_path(url.path))
+                        : url.path);
+  if (const auto there = stat_if_there(folder.store(), folder.path_of(""));
+      there && there->type != Entry::Type::kFolder)
+    fail(ErrorKind::kUsage, "{} is a file, not a folder", folder.url());
+  return folder;
+}
+
+Packer::Packer(const PackOptions& options, std::optional<uint64_t> source)
+    : options_(options),
+      destination_(open_pack_destination(options)),
+      lock_(lock_path(destination_)),
+      existing_(settled_shards(destination_)),
+      work_(existing_.empty() ? destination_ : destination_.next()),
+      is_source_known_(source.has_value()),
+      state_{.job = derive_key({options.hash(), source.value_or(0)}) | 1,
+             .format = static_cast<uint64_t>(options.format)} {
+  if (!only_compares()) begin();
+}
+
+void Packer::begin() {
+  work_.remove_leftovers();
+  const std::optional<PackState> stopped = work_.state();
+  const bool is_same_job = stopped && stopped->job == state_.job;
+  if (is_same_job && (is_source_known_ || !options_.overwrite) && work_.can_resume(*stopped)) {
+    earlier_ = *stopped;
+    if (is_source_known_) state_ = earlier_;
+    return;
+  }
+  require_same(!stopped || is_same_job || stopped->shards == 0 || options_.overwrite);
+  work_.start(state_);
+}
+
+void Packer::require_same(bool holds) const {
+  if (!holds) {
+    fail(ErrorKind::kUsage,
+         "{} holds {} pack of other samples or with other options; overwrite replaces it",
+         destination_.url(), existing_.empty() ? "an unfinished" : "a");
+  }
+}
+
+void Packer::close_shard() {
+  const ShardIndex index = shard_.value().finish();
+  shard_.reset();
+  const uint64_t number = state_.shards++;
+  if (!only_compares()) {
+    work_.add_shard(index, state_);
+    return;
+  }
+  const std::optional<Entry> there =
+      stat_if_there(destination_.store(), destination_.path_of(index.info.name));
+  require_same(number < existing_.size() && existing_[number].content == index.info.content &&
+               there && there->object.size == index.info.size);
+}
+
+void Packer::add(const std::optional<PackedSample>& sample) {
+  const bool is_written_already = state_.position < earlier_.position;
+  if (sample && !is_written_already) {
+    if (shard_ && shard_->size() + shard_->size_of(*sample) > options_.shard_size) close_shard();
+    if (!shard_) {
+      const std::string name = packed_shard_name(state_.shards, options_.format);
+      shard_.emplace(only_compares()
+                         ? nullptr
+                         : std::make_unique<ObjectWriter>(work_.store(), work_.path_of(name)),
+                     name, options_.format);
+    }
+    state_.renamed += shard_->add(*sample) ? 1 : 0;
+  }
+  if (sample && !is_source_known_) {
+    state_.digest = hash_bytes(sample->key, state_.digest);
+    for (const std::string& name : sample->names) state_.digest = hash_bytes(name, state_.digest);
+    for (const std::string_view content : sample->contents)
+      state_.digest = hash_bytes(content, state_.digest);
+  }
+  state_.left_out += sample ? 0 : 1;
+  if (++state_.position == earlier_.position) {
+    require_same(state_.digest == earlier_.digest);
+    state_ = earlier_;
+  }
+}
+
+void Packer::skip_damaged(const Error& cause) {
+  constexpr size_t kMostNamed = 100;
+  if (warnings_.size() < kMostNamed) warnings_.push_back(fmt::format("left out: {}", cause.what()));
+  add(std::nullopt);
+}
+
+PackReport Packer::finish(const std::vector<std::string>& classes) {
+  require_same(state_.position >= earlier_.position);
+  if (shard_) close_shard();
+  if (state_.shards == 0) {
+    if (!only_compares()) work_.clear();
+    fail(ErrorKind::kUsage, "there is nothing to pack: {}",
+         state_.left_out > 0 ? fmt::format("all {} samples were left out", state_.left_out)
+                             : "the source has no samples");
+  }
+  PackReport report{.shards = state_.shards,
+                    .left_out = state_.left_out,
+                    .resumed_shards = earlier_.shards,
+                    .warnings = warnings_};
+  if (only_compares()) {
+    require_same(state_.shards == existing_.size() && classes == existing_.front().classes);
+    report.resumed_shards = state_.shards;
+    report.warnings.push_back(destination_.url() +
+                              " already holds this very pack, so nothing was written");
+  }
+  for (const ShardInfo& shard : only_compares() ? existing_ : work_.finish(state_, classes)) {
+    report.samples += shard.samples;
+    report.bytes += shard.size;
+  }
+  if (!existing_.empty() && options_.overwrite) destination_.take_over_next();
+  if (state_.renamed > 0) {
+    report.warnings.push_back(
+        fmt::format("{} keys were changed, since a key in a tar must be unique in its shard, "
+                    "relative, and without a dot in its last part",
+                    state_.renamed));
+  }
+  return report;
+}
+
+}  // namespace headrace

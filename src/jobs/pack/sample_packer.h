@@ -1,0 +1,33 @@
+#pragma once
+
+#include "decode/picture_decoder.h"
+#include "jobs/pack/condition.h"
+#include "jobs/pack/pack_options.h"
+
+namespace headrace {
+
+// A sample as it will be written.
+struct PackedSample {
+  std::string key;
+  std::vector<std::string> names;          // of its fields
+  std::vector<std::string_view> contents;  // one for each tar member, or a record's payload
+  RawFields storage;
+};
+
+// Filters samples, and gives their fields the form that the output has. Safe for any thread.
+class SamplePacker {
+ public:
+  explicit SamplePacker(PackOptions options);
+
+  // Nothing for a sample that is left out. The result points into whatever `fields` point into.
+  std::optional<PackedSample> pack(std::string key, RawFields fields,
+                                   PictureDecoder& decoder) const;
+
+ private:
+  bool shrink(RawFields& fields, PictureDecoder& decoder) const;
+
+  PackOptions options_;
+  std::vector<Condition> conditions_;
+};
+
+}  // namespace headrace

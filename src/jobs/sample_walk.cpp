@@ -1,0 +1,107 @@
+#include "jobs/sample_walk.h"
+
+#include <algorithm>
+#include <deque>
+#include <future>
+
+#include "base/host.h"
+#include "base/interrupt.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kRunBytes = 4 * kMiB;
+constexpr uint64_t kMostRunBytes = 32 * kMiB;  // where the largest samples lie together
+constexpr uint64_t kMostRunSamples = 1024;
+
+// Beyond one for each core, so that a distant store has enough requests under way.
+constexpr size_t kSpareRemoteRuns = 14;
+constexpr size_t kSpareLocalRuns = 2;
+
+struct Run {
+  std::deque<LoadedSample> samples;
+  std::vector<std::function<void()>> steps;
+};
+
+bool concerns_one_sample(const Error& error) {
+  return error.kind() != ErrorKind::kNetwork && error.kind() != ErrorKind::kCancelled;
+}
+
+Run prepare_run(const Dataset& dataset, const SampleWalk& walk, uint64_t begin, uint64_t end,
+                BufferPool& pool) {
+  std::vector<uint64_t> numbers;
+  for (uint64_t position = begin; position < end; ++position)
+    numbers.push_back(walk.number_at(position));
+  std::vector<LoadedSample> all;
+  try {
+    all = dataset.read_all(numbers, walk.filter, pool);
+  } catch (const Error& error) {
+    if (!concerns_one_sample(error)) throw;  // otherwise they are read one by one, to see which
+  }
+  Run run;
+  PictureDecoder decoder;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    check_interrupt();
+    std::optional<Error> failure;
+    try {
+      run.samples.push_back(all.empty() ? dataset.read(numbers[i], walk.filter)
+                                        : std::move(all[i]));
+    } catch (const Error& error) {
+      if (!concerns_one_sample(error)) throw;
+      failure = error;
+    }
+    run.steps.push_back(
+        walk.prepare({begin + i, numbers[i], failure ? nullptr : &run.samples.back(),
+                      failure ? &*failure : nullptr, decoder}));
+  }
+  return run;
+}
+
+}  // namespace
+
+void walk_samples(const Dataset& dataset, const SampleWalk& walk) {
+  uint64_t bytes = 0;
+  uint64_t largest = 1;
+  bool is_local = true;
+  for (const Shard& shard : dataset.shards()) {
+    bytes += shard.info->sample_bytes;
+    largest = std::max(largest, shard.info->largest_sample);
+    is_local = is_local && shard.store->traits(shard.data.path).is_local;
+  }
+  const uint64_t run_size =
+      std::clamp<uint64_t>(kRunBytes / (bytes / std::max<uint64_t>(dataset.size(), 1) + 1), 1,
+                           std::clamp<uint64_t>(kMostRunBytes / largest, 1, kMostRunSamples));
+  const size_t runs_at_once = usable_cores() + (is_local ? kSpareLocalRuns : kSpareRemoteRuns);
+
+  const std::shared_ptr<BufferPool> pool = BufferPool::create();
+  pool->set_idle_limit(kMostRunBytes);
+  std::atomic<bool> is_abandoned = false;
+  TaskPool workers("hr-walk", runs_at_once);
+  const std::shared_ptr<void> abandon(nullptr, [&](void*) { is_abandoned = true; });
+  std::deque<std::future<Run>> under_way;
+  uint64_t done = walk.begin;
+  for (uint64_t next = walk.begin; done < walk.end; under_way.pop_front()) {
+    for (; next < walk.end && under_way.size() < runs_at_once; next += run_size) {
+      const auto task = std::make_shared<std::packaged_task<Run()>>([&, next] {
+        const InterruptScope scope([&] {
+          if (is_abandoned) throw_cancelled();
+        });
+        check_interrupt();
+        return prepare_run(dataset, walk, next, std::min(next + run_size, walk.end), *pool);
+      });
+      under_way.push_back(task->get_future());
+      workers.submit(next, [task] { (*task)(); });
+    }
+    do {
+      check_interrupt();
+    } while (under_way.front().wait_for(kInterruptInterval) != std::future_status::ready);
+    const Run run = under_way.front().get();
+    for (const std::function<void()>& step : run.steps) {
+      if (step) step();
+    }
+    done += run.steps.size();
+    if (walk.progress) walk.progress(done, walk.end);
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+
+#include "dataset/dataset.h"
+
+namespace headrace {
+
+struct FieldSurvey {
+  enum class Kind : uint8_t {
+    kPicture,
+    kSound,
+    kArray,
+    kInteger,
+    kFloat,
+    kJson,
+    kText,
+    kBytes,
+    kList,
+    kEmpty
+  };
+
+  Kind kind = Kind::kBytes;
+  uint64_t samples = 0;  // that have it, of those looked at
+  uint64_t bytes = 0;
+  std::string detail;  // of the first: "500 x 375", say
+};
+
+// What `headrace inspect` learns from some samples, chosen from all over the dataset.
+struct Survey {
+  uint64_t samples = 0;
+  std::map<std::string, FieldSurvey> fields;
+  std::vector<std::string> warnings;
+
+  std::string label_field;  // empty without one
+  uint64_t labelled_samples = 0;
+  std::map<int64_t, uint64_t> label_counts;
+};
+
+Survey survey(const Dataset& dataset);
+
+std::string_view name_of(FieldSurvey::Kind kind);
+
+// A PNG with pictures from all over the dataset.
+std::string make_contact_sheet(const Dataset& dataset);
+
+}  // namespace headrace

@@ -1,0 +1,132 @@
+#include "jobs/verify_job.h"
+
+#include "base/compression.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "dataset/values/convert.h"
+#include "dataset/values/npy.h"
+#include "decode/audio.h"
+#include "jobs/sample_walk.h"
+
+namespace headrace {
+namespace {
+
+void decode_field(const RawField& field, PictureDecoder& decoder) {
+  RawFields storage;
+  const RawField::Value value = inflated(field, storage);
+  if (std::holds_alternative<RawField::Text>(value)) as_text(value);
+  const auto* bytes = std::get_if<std::string_view>(&value);
+  if (bytes == nullptr || field.name == kRecordField) return;
+  const std::string_view name = without_compression_suffix(field.name);
+  const std::string_view ending = name.substr(name.rfind('.') + 1);
+  const bool goes_by_content = ending != "txt" && ending != "json" && !is_utf8(*bytes);
+  if (is_npy(*bytes) || ending == "npy" || ending == "npz") {
+    as_arrays(value, std::nullopt, storage);
+  } else if (is_picture_name(name) || (goes_by_content && looks_like_picture(*bytes))) {
+    std::string pixels;
+    decoder.decode({*bytes}, {.mode = ColorMode::kRgba, .channels_first = false}, Random(0),
+                   [&](Size size) {
+                     pixels.resize(size.area() * kPixelBytes);
+                     return pixels.data();
+                   });
+  } else if (is_audio_name(name) || (goes_by_content && looks_like_sound(*bytes))) {
+    Sound sound(*bytes, {.is_mono = true});
+    std::vector<float> values(sound.frames());
+    sound.decode(values);
+  } else if (ending == "json") {
+    as_json(value, storage);
+  } else if (ending == "txt") {
+    as_text(value);
+  } else if (ending == kLabelField && trim(as_text(value)).empty()) {
+    fail(ErrorKind::kData, "it is empty");
+  }
+}
+
+// None where they cannot be named one by one.
+std::vector<std::string> shard_urls(const DatasetOptions& options) {
+  std::vector<std::string> urls;
+  for (const StoreSources& sources : shards_by_store(options)) {
+    if (!sources.list_url.empty()) return {};
+    for (Listing& listing : group_sources(*sources.store, sources.paths)) {
+      if (listing.shards.empty())
+        list_matches(*sources.store, options.index_request().format, listing);
+      if (listing.has_sample_files()) return {};
+      for (const Listing::Shard& shard : listing.shards)
+        urls.push_back(Url{sources.url.scheme, sources.url.authority, shard.object.path}.text());
+    }
+  }
+  return urls;
+}
+
+}  // namespace
+
+bool is_damage(const Error& error) {
+  return error.kind() == ErrorKind::kData || error.kind() == ErrorKind::kChanged;
+}
+
+void decode_all(const RawFields& fields, PictureDecoder& decoder) {
+  for (const RawField& field : fields) {
+    try {
+      decode_field(field, decoder);
+    } catch (const Error& error) {
+      throw error.within(fmt::format("field '{}'", printable(field.name)));
+    }
+  }
+}
+
+VerifyReport verify(const Dataset& dataset, const BadSampleSink& on_bad, const Progress& progress) {
+  VerifyReport report{.samples = dataset.size(), .warnings = dataset.warnings()};
+  const auto prepare = [&](const WalkedSample& walked) -> std::function<void()> {
+    try {
+      with_fields(walked, [&](const RawFields& fields) { decode_all(fields, walked.decoder); });
+      return nullptr;
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kUsage || error.kind() == ErrorKind::kCancelled) throw;
+      return [&, bad = BadSample{walked.number,
+                                 walked.loaded != nullptr ? walked.loaded->sample.key() : "",
+                                 error.what()}] {
+        ++report.bad;
+        on_bad(bad);
+      };
+    }
+  };
+  walk_samples(dataset, {.end = dataset.size(), .prepare = prepare, .progress = progress});
+  return report;
+}
+
+VerifyReport verify(const DatasetOptions& options, const BadSampleSink& on_bad,
+                    const Progress& progress) {
+  std::optional<Dataset> dataset;
+  std::vector<std::string> urls;
+  std::string cause;
+  try {
+    dataset.emplace(options, ProgressBar("Indexing").callback());
+  } catch (const Error& error) {
+    if (is_damage(error)) urls = shard_urls(options);
+    if (urls.empty()) throw;
+    cause = error.what();
+  }
+  if (dataset) return verify(*dataset, on_bad, progress);
+
+  VerifyReport report{
+      .warnings = {"the dataset does not open, so samples are numbered within their shards"}};
+  const auto note = [&](const BadSample& bad) {
+    ++report.bad;
+    on_bad({std::nullopt, bad.key, bad.message});
+  };
+  for (size_t i = 0; i < urls.size(); ++i) {
+    DatasetOptions one = options;
+    one.sources = {urls[i]};
+    try {
+      report.samples += verify(Dataset(std::move(one)), note, {}).samples;
+    } catch (const Error& error) {
+      if (!is_damage(error)) throw;
+      note({.message = error.what()});
+    }
+    if (progress) progress(i + 1, urls.size());
+  }
+  if (report.bad == 0) note({.message = cause});  // a shard that is gone, say
+  return report;
+}
+
+}  // namespace headrace

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "dataset/dataset.h"
+#include "decode/picture_decoder.h"
+
+namespace headrace {
+
+// Whether data is bad or gone, as opposed to out of reach.
+bool is_damage(const Error& error);
+
+// Decodes each field as what its name or content says that it is. Damage throws kData.
+void decode_all(const RawFields& fields, PictureDecoder& decoder);
+
+struct BadSample {
+  std::optional<uint64_t> number;  // none for a shard that cannot be opened, or among such shards
+  std::string key;
+  std::string message;
+};
+
+struct VerifyReport {
+  uint64_t samples = 0;
+  uint64_t bad = 0;
+  std::vector<std::string> warnings;
+};
+
+using BadSampleSink = std::function<void(const BadSample&)>;
+
+// `headrace verify`: reads and decodes every sample, and tells of the bad ones in order.
+VerifyReport verify(const Dataset& dataset, const BadSampleSink& on_bad, const Progress& progress);
+
+// Where damaged shards keep the dataset from opening, it goes through the shards one by one.
+VerifyReport verify(const DatasetOptions& options, const BadSampleSink& on_bad,
+                    const Progress& progress);
+
+}  // namespace headrace

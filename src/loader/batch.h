@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/buffer_pool.h"
+#include "base/dtype.h"
+
+namespace headrace {
+
+// A dense array in C order.
+struct Tensor {
+  DType type = DType::kUint8;
+  std::vector<size_t> shape;
+  Buffer data;
+};
+
+// Bytes where they were read to.
+struct ByteString {
+  std::string_view bytes;
+  std::shared_ptr<const void> owner;
+};
+
+// Checked, and left for the user's language to parse.
+struct JsonText {
+  std::string text;
+};
+
+struct Value;
+
+// A list, or with names a record.
+struct ValueGroup {
+  std::vector<Value> values;
+  std::vector<std::string> names;
+  bool has_names = false;
+};
+
+// One sample's value: nothing, bytes, text, a number, JSON, an array, or several such.
+struct Value : std::variant<std::monostate, ByteString, std::string, int64_t, float, double,
+                            JsonText, Tensor, ValueGroup> {
+  using variant::variant;
+};
+
+// Values of one type and shape come as a tensor, others as a list.
+struct Column {
+  std::string name;
+  std::variant<Tensor, std::vector<Value>> values;
+};
+
+struct Batch {
+  size_t size = 0;
+  std::vector<Column> columns;
+};
+
+}  // namespace headrace

@@ -1,0 +1,212 @@
+#include "loader/batch_builder.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "dataset/values/convert.h"
+#include "dataset/values/npy.h"
+#include "loader/field_source.h"
+
+namespace headrace {
+namespace {
+
+Tensor picture_tensor(const PictureRecipe& recipe, Size size, Buffer data) {
+  const size_t channels = recipe.channels();
+  const size_t height = size.height;
+  const size_t width = size.width;
+  return {recipe.normalization() != nullptr ? DType::kFloat32 : DType::kUint8,
+          recipe.channels_first ? std::vector{channels, height, width}
+                                : std::vector{height, width, channels},
+          std::move(data)};
+}
+
+template <typename T>
+T& item(Column& column, size_t slot) {
+  return reinterpret_cast<T*>(std::get<Tensor>(column.values).data.get())[slot];
+}
+
+Value& listed(Column& column, size_t slot) {
+  return std::get<std::vector<Value>>(column.values)[slot];
+}
+
+StoredPicture picture_in(const RawField::Value& value, RawFields& storage) {
+  const auto* bytes = std::get_if<std::string_view>(&value);
+  if (!std::holds_alternative<RawField::Array>(value) && (bytes == nullptr || !is_npy(*bytes)))
+    return {as_bytes(value)};
+  const RawField::Value arrays = as_arrays(value, std::nullopt, storage);
+  const auto* array = std::get_if<RawField::Array>(&arrays);
+  if (array == nullptr || array->type != DType::kUint8 || array->shape.empty())
+    fail(ErrorKind::kData, "its array holds no 8-bit pixels; hr.Array reads it");
+  return {array->bytes, array->shape};
+}
+
+void reshape(RawField::Value& value, std::span<const int64_t> lengths) {
+  auto* array = std::get_if<RawField::Array>(&value);
+  if (array == nullptr) fail(ErrorKind::kData, "it holds several arrays, so shape= cannot apply");
+  const uint64_t items = bytes_of(array->shape, 1);
+  Shape shape;
+  for (const int64_t length : lengths) shape.push_back(std::abs(length));
+  const uint64_t known = bytes_of(shape, 1);
+  if (const auto open = std::ranges::find(lengths, -1); open != lengths.end() && known > 0)
+    shape[open - lengths.begin()] = items / known;
+  if (bytes_of(shape, 1) != items)
+    fail(ErrorKind::kData, "its {} items do not fit the shape ({})", items,
+         fmt::join(lengths, ", "));
+  array->shape = std::move(shape);
+}
+
+}  // namespace
+
+BatchBuilder::BatchBuilder(std::shared_ptr<const BatchLayout> layout, size_t size, size_t capacity,
+                           uint64_t varying_limit, BufferPool& pool)
+    : layout_(std::move(layout)), size_(size), varying_limit_(varying_limit), pool_(pool) {
+  if (layout_->is_raw) raw_samples_.resize(size);
+  const auto numbers = [&](DType type, size_t bytes) {
+    return Tensor{type, {size}, allocate_buffer(size * bytes)};
+  };
+  for (size_t i = 0; i < layout_->fields.size(); ++i) {
+    const Field& field = layout_->fields[i];
+    Column& column = columns_.emplace_back(Column{field.name, {}});
+    if (const std::optional<Size> fixed = layout_->picture_sizes[i]) {
+      Tensor pictures = picture_tensor(field.picture, *fixed,
+                                       pool.acquire(capacity * field.picture.bytes_for(*fixed)));
+      pictures.shape.insert(pictures.shape.begin(), size);
+      column.values = std::move(pictures);
+    } else if (field.type == Field::Type::kInt || field.type == Field::Type::kIndex ||
+               field.type == Field::Type::kAudioRate) {
+      column.values = numbers(DType::kInt64, sizeof(int64_t));
+    } else if (field.type == Field::Type::kFloat) {
+      column.values = numbers(DType::kFloat32, sizeof(float));
+    } else if (field.type == Field::Type::kValid) {
+      column.values = numbers(DType::kBool, sizeof(bool));
+    } else {
+      column.values = std::vector<Value>(size);
+    }
+  }
+}
+
+void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder) {
+  const RawFields stored = input.sample.unpack(input.bytes);
+  if (layout_->is_raw) {
+    uint64_t bytes = 0;
+    for (const RawField& field : stored) bytes += bytes_beside_buffer(field.value, input.read());
+    if (has_room_for(bytes)) raw_samples_[slot] = raw_values(input.sample, stored, input.read());
+    return;
+  }
+
+  uint64_t pictures = 0;  // each has a generator of its own, whatever other fields there are
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const Field& field = layout_->fields[i];
+    if (field.type == Field::Type::kKey) {
+      listed(columns_[i], slot) = std::string(input.sample.key(stored));
+    } else if (field.type == Field::Type::kIndex) {
+      item<int64_t>(columns_[i], slot) = static_cast<int64_t>(input.sample.number());
+    } else if (field.type == Field::Type::kValid) {
+      item<bool>(columns_[i], slot) = input.is_valid;
+    } else {
+      const Random random(derive_key({input.augmentation_key, pictures}));
+      if (field.type == Field::Type::kImage) ++pictures;
+      RawFields storage;
+      const std::optional<FieldSource> source = find_source(field, input.sample, stored, storage);
+      try {
+        if (!source) {
+          listed(columns_[i], slot) = {};
+        } else if (field.type == Field::Type::kImage) {
+          fill_picture(i, slot, picture_in(source->value, storage), random, decoder);
+        } else {
+          // With a dtype, bytes would be taken for the numbers themselves.
+          const auto* bytes = std::get_if<std::string_view>(&source->value);
+          const bool is_written_out = field.dtype && bytes != nullptr && is_text_name(source->name);
+          fill_value(i, slot, input.read(), is_written_out ? RawField::Text{*bytes} : source->value,
+                     storage);
+        }
+      } catch (const Error& error) {
+        throw error.within(fmt::format("field '{}'", printable(source.value().name)));
+      }
+    }
+  }
+}
+
+void BatchBuilder::fill_picture(size_t number, size_t slot, const StoredPicture& picture,
+                                Random random, PictureDecoder& decoder) {
+  const PictureRecipe& recipe = layout_->fields[number].picture;
+  Column& column = columns_[number];
+  decoder.decode(picture, recipe, random, [&](Size size) -> char* {
+    const uint64_t bytes = recipe.bytes_for(size);
+    if (layout_->picture_sizes[number]) return &item<char>(column, slot * bytes);
+    if (!has_room_for(BufferPool::size_class(bytes))) return nullptr;
+    const Buffer buffer = pool_.acquire(BufferPool::size_class(bytes));
+    listed(column, slot) = picture_tensor(recipe, size, buffer);
+    return buffer.get();
+  });
+}
+
+void BatchBuilder::fill_sound(Value& into, Sound& sound) {
+  const size_t values = sound.channels() * sound.frames();
+  const uint64_t bytes = BufferPool::size_class(values * sizeof(float));
+  if (!has_room_for(bytes)) return;
+  Tensor tensor{DType::kFloat32, {sound.channels(), sound.frames()}, pool_.acquire(bytes)};
+  sound.decode({reinterpret_cast<float*>(tensor.data.get()), values});
+  into = std::move(tensor);
+}
+
+void BatchBuilder::fill_value(size_t number, size_t slot, const SampleBytes& read,
+                              const RawField::Value& value, RawFields& storage) {
+  const Field& field = layout_->fields[number];
+  Column& column = columns_[number];
+  const auto put = [&](const RawField::Value& made) {
+    const uint64_t bytes = layout_->has_varying_size ? bytes_beside_buffer(made, read) : 0;
+    if (has_room_for(bytes)) listed(column, slot) = value_of(made, read);
+  };
+  if (field.type == Field::Type::kInt) {
+    item<int64_t>(column, slot) = as_integer(value);
+  } else if (field.type == Field::Type::kFloat) {
+    item<float>(column, slot) = static_cast<float>(as_float(value));
+  } else if (field.type == Field::Type::kText) {
+    const std::optional<std::string> written = written_scalar(value);
+    put(RawField::Text{written ? std::string_view(*written) : as_text(value)});
+  } else if (field.type == Field::Type::kBytes) {
+    const auto* array = std::get_if<RawField::Array>(&value);
+    put(array != nullptr ? array->bytes : as_bytes(value));
+  } else if (field.type == Field::Type::kJson) {
+    put(RawField::Json{as_json(value, storage)});
+  } else if (field.type == Field::Type::kArray) {
+    RawField::Value arrays = as_arrays(value, field.dtype, storage);
+    if (field.shape) reshape(arrays, *field.shape);
+    put(arrays);
+  } else if (field.type == Field::Type::kAudioRate) {
+    const bool is_default = std::holds_alternative<RawField::Integers>(value);
+    item<int64_t>(column, slot) =
+        is_default ? as_integer(value) : static_cast<int64_t>(Sound(as_bytes(value), {}).rate());
+  } else {
+    Sound sound(as_bytes(value), field.audio);
+    fill_sound(listed(column, slot), sound);
+  }
+}
+
+Batch BatchBuilder::finish() {
+  if (layout_->is_raw) return finish_raw();
+  for (Column& column : columns_) {
+    if (auto* values = std::get_if<std::vector<Value>>(&column.values))
+      column.values = stacked_if_alike(std::move(*values), pool_);
+  }
+  return {size_, std::move(columns_)};
+}
+
+Batch BatchBuilder::finish_raw() {
+  std::map<std::string, std::vector<Value>> by_name;
+  for (const std::string& name : layout_->raw_names) by_name[name].resize(size_);
+  for (size_t slot = 0; slot < size_; ++slot) {
+    for (auto& [name, value] : raw_samples_[slot])
+      by_name.try_emplace(name, size_).first->second[slot] = std::move(value);
+  }
+  Batch batch{size_, {}};
+  for (auto& [name, values] : by_name)
+    batch.columns.push_back({name, stacked_if_alike(std::move(values), pool_)});
+  return batch;
+}
+
+}  // namespace headrace

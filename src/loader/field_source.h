@@ -1,0 +1,18 @@
+#pragma once
+
+#include "loader/fields.h"
+
+namespace headrace {
+
+// What a field of a batch is made from, in one sample.
+struct FieldSource {
+  std::string_view name;
+  RawField::Value value;  // inflated, except for a Bytes field that names the compressed member
+};
+
+// The first of the field's sources that the sample has, else its default. Nothing for a default of
+// None. Without either, it throws kData, listing the sample's fields.
+std::optional<FieldSource> find_source(const Field& field, const Sample& sample,
+                                       const RawFields& stored, RawFields& storage);
+
+}  // namespace headrace

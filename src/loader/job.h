@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+
+#include "dataset/dataset.h"
+#include "loader/options.h"
+#include "plan/order.h"
+
+namespace headrace {
+
+// Running totals, and the latest readings, behind Loader::stats().
+struct Counters {
+  std::atomic<uint64_t> bytes_read{0};
+  std::atomic<uint64_t> ranges_read{0};
+  std::atomic<Duration::rep> decode_time{0};
+  std::atomic<uint64_t> memory{0};
+  std::atomic<uint64_t> buffered_bytes{0};
+  std::atomic<uint64_t> peak_buffered_bytes{0};
+  std::atomic<uint64_t> window_bytes{0};
+  std::atomic<double> read_delay{0};
+};
+
+// What stays the same for as long as a loader lives.
+struct Job {
+  std::shared_ptr<const Dataset> dataset;
+  LoaderOptions options;
+  std::shared_ptr<const BatchLayout> layout;
+  OrderIdentity identity;
+  mutable Counters counters;
+};
+
+}  // namespace headrace

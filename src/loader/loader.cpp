@@ -1,0 +1,323 @@
+#include "loader/loader.h"
+
+#include <cmath>
+
+#include "base/host.h"
+#include "loader/pipeline.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kLargestBatch = uint64_t{1} << 24;
+constexpr uint64_t kMostRanks = uint64_t{1} << 24;
+constexpr size_t kMostThreads = 1024;
+
+constexpr uint64_t kLargestTableShuffledFreely = kGiB;
+
+// A peek or two at the first batch is usual.
+constexpr uint64_t kRestartsBeforeWarning = 3;
+
+BlockShape shape_of(const BlockShuffle& blocks, const Dataset& dataset) {
+  uint64_t bytes = 0;
+  for (const Shard& shard : dataset.shards())
+    bytes += shard.info->sample_bytes +
+             shard.info->samples * shard.info->most_members * shard.format->lead_bytes;
+  const uint64_t mean = std::max<uint64_t>(bytes / dataset.size(), 1);
+  std::vector<uint64_t> starts = dataset.group_starts();
+  const uint64_t block = starts.empty() ? divide_up(blocks.block_bytes, mean)
+                                        : divide_up(dataset.size(), starts.size() - 1);
+  return {
+      block,
+      block *
+          std::max<uint64_t>(blocks.window_bytes / (mean + MemoryPlan::kSampleOverhead) / block, 1),
+      starts.empty() ? nullptr : std::make_shared<const std::vector<uint64_t>>(std::move(starts))};
+}
+
+std::shared_ptr<const Job> make_job(std::shared_ptr<const Dataset> dataset, LoaderOptions options) {
+  if (options.batch_size < 1 || options.batch_size > kLargestBatch)
+    fail(ErrorKind::kUsage, "batch_size must be from 1 to {}", kLargestBatch);
+  if (options.threads > kMostThreads)
+    fail(ErrorKind::kUsage, "threads must be at most {}", kMostThreads);
+  if (const auto* fraction = std::get_if<double>(&options.max_errors);
+      fraction != nullptr && !(*fraction >= 0 && *fraction <= 1)) {
+    fail(ErrorKind::kUsage, "max_errors is a count, or a fraction from 0 to 1");
+  }
+  if (dataset->size() == 0) fail(ErrorKind::kUsage, "the dataset has no samples");
+  const auto job = std::make_shared<Job>();
+  job->layout = std::make_shared<BatchLayout>(options.fields, *dataset);
+  job->identity = {dataset->fingerprint(), dataset->size(), options.seed, options.shuffle};
+  if (options.blocks) job->identity.blocks = shape_of(*options.blocks, *dataset);
+  job->dataset = std::move(dataset);
+  job->options = std::move(options);
+  return job;
+}
+
+Error naming_all(const std::map<size_t, Error>& damaged, std::string_view ending) {
+  constexpr size_t kMostNamed = 8;
+  std::string message;
+  size_t named = 0;
+  for (const auto& [slot, error] : damaged) {
+    if (named++ < kMostNamed)
+      message += fmt::format("{}{}", message.empty() ? "" : "\n", error.what());
+  }
+  if (damaged.size() > kMostNamed)
+    message += fmt::format("\nand {} more in this batch", damaged.size() - kMostNamed);
+  return {ErrorKind::kData, message.append(ending)};
+}
+
+}  // namespace
+
+Loader::Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options)
+    : job_(make_job(std::move(dataset), std::move(options))),
+      threads_(job_->options.threads > 0 ? job_->options.threads
+                                         : usable_cores(ranks_on_this_host())) {
+  uint64_t table_bytes = 0;
+  for (const Shard& shard : job_->dataset->shards())
+    table_bytes += shard.info->format == FormatId::kParquet ? shard.info->sample_bytes : 0;
+  if (job_->options.shuffle && !job_->options.blocks && table_bytes > kLargestTableShuffledFreely) {
+    warnings_.emplace_back(
+        "Parquet is read a row group at a time, so a global shuffle first copies all of it to the "
+        "cache folder, "
+        "and crawls if that is too small; shuffle=hr.BlockShuffle() does neither");
+  }
+}
+
+Loader::~Loader() = default;
+
+void Loader::set_ranks(const Ranks& ranks) {
+  if (ranks.rank >= ranks.world_size || ranks.world_size > kMostRanks) {
+    fail(ErrorKind::kUsage, "there is no rank {} in a world of {} (from {})", ranks.rank,
+         ranks.world_size, ranks.origin);
+  }
+  const std::lock_guard lock(running_->mutex);
+  ranks_ = ranks;
+  move_to(start_);
+}
+
+Deal Loader::deal() const {
+  return {job_->dataset->size(), job_->options.batch_size, ranks_.world_size,
+          job_->options.last_batch};
+}
+
+uint64_t Loader::steps_per_epoch() const {
+  const std::lock_guard lock(running_->mutex);
+  return Steps(deal(), 0).count();
+}
+
+uint64_t Loader::epoch() const {
+  const std::lock_guard lock(running_->mutex);
+  return start_.epoch;
+}
+
+uint64_t Loader::step() const {
+  const std::lock_guard lock(running_->mutex);
+  return divide_up(start_.draw, deal().batch_size * deal().world_size) +
+         (schedule_ ? schedule_->done() : 0);
+}
+
+void Loader::set_epoch(uint64_t epoch) {
+  const std::lock_guard lock(running_->mutex);
+  if (epoch != start_.epoch) {
+    move_to({epoch, 0});
+  } else if (schedule_ && schedule_->done() > 0) {
+    move_to(start_);  // so that the state says where the next pass will begin
+  }
+}
+
+std::string Loader::state() const {
+  const std::lock_guard lock(running_->mutex);
+  return save_state(job_->identity, schedule_ ? schedule_->position() : start_);
+}
+
+void Loader::restore(std::string_view state) {
+  const std::lock_guard lock(running_->mutex);
+  move_to(load_state(job_->identity, state));
+}
+
+void Loader::move_to(Position start) {
+  if (start.epoch > INT64_MAX) fail(ErrorKind::kUsage, "epoch {} is too large", start.epoch);
+  drop_pipeline();
+  if (start.epoch != start_.epoch || start.draw != start_.draw) restarts_ = 0;
+  start_ = std::move(start);
+  schedule_.reset();
+  damaged_turn_.reset();
+  ++pass_number_;
+}
+
+void Loader::drop_pipeline() {
+  if (const auto pipeline = std::exchange(running_->pipeline, nullptr)) pipeline->stop();
+}
+
+void Loader::require_open() const {
+  if (is_closed_) fail(ErrorKind::kUsage, "the loader is closed");
+}
+
+void Loader::close() {
+  const std::lock_guard lock(running_->mutex);
+  is_closed_ = true;
+  drop_pipeline();
+}
+
+Loader::Pass Loader::begin() {
+  const std::lock_guard lock(running_->mutex);
+  return begin_pass();
+}
+
+Loader::Pass Loader::begin_pass() {
+  require_open();
+  if (Steps(deal(), 0).count() == 0) {
+    fail(
+        ErrorKind::kUsage,
+        R"(last_batch="drop" leaves no batch of {} samples for {} ranks with batch_size={}; use "shrink" or "pad")",
+        deal().samples, deal().world_size, deal().batch_size);
+  }
+  if (schedule_ && (schedule_->done() > 0 || damaged_turn_)) {
+    if (++restarts_ == kRestartsBeforeWarning) {
+      warnings_.push_back(
+          fmt::format("epoch {} keeps starting again, with the same batches, because no loop "
+                      "reaches its end; call set_epoch() to move on",
+                      start_.epoch));
+    }
+    move_to(start_);
+  }
+  if (!schedule_) schedule_.emplace(deal(), ranks_.rank, job_->options.ordered, start_);
+  replaced_in_pass_ = 0;
+  if (running_->pipeline && has_ended_an_epoch_)
+    running_->pipeline->read_ahead_to(start_.epoch + 1);
+  start_pipeline();
+  return {++pass_number_};
+}
+
+void Loader::start_pipeline() {
+  if (running_->pipeline || schedule_.value().is_empty()) return;
+  running_->pipeline = std::make_shared<Pipeline>(job_, schedule_.value(), threads_);
+  // A single pass should not pay for a second window, nor a resumed one read what it has consumed.
+  if (has_ended_an_epoch_ || (start_.draw == 0 && !job_->identity.blocks))
+    running_->pipeline->read_ahead_to(start_.epoch + 1);
+}
+
+bool Loader::finish(const Turn& turn, Pass& pass) {
+  pass.has_ended = schedule_.value().finish(turn);
+  if (pass.has_ended) {
+    start_ = schedule_.value().start();
+    has_ended_an_epoch_ = true;
+    restarts_ = 0;
+  }
+  return pass.has_ended;
+}
+
+// Nothing where the loader was closed or moved meanwhile.
+std::optional<Delivery> Loader::wait_for_delivery(std::unique_lock<std::mutex>& lock) {
+  const std::shared_ptr<Pipeline> pipeline = running_->pipeline;
+  std::optional<Delivery> delivery;
+  std::exception_ptr interruption;
+  running_->is_waiting = true;
+  lock.unlock();
+  const auto started = Clock::now();
+  try {
+    delivery = pipeline->next();
+  } catch (...) {
+    interruption = std::current_exception();
+  }
+  lock.lock();
+  running_->is_waiting = false;
+  totals_.wait_seconds += seconds(Clock::now() - started);
+  if (pipeline != running_->pipeline) return std::nullopt;
+  if (interruption) std::rethrow_exception(interruption);
+  return delivery;
+}
+
+std::optional<Batch> Loader::next(Pass& pass) {
+  std::unique_lock lock(running_->mutex);
+  if (running_->is_waiting)
+    fail(ErrorKind::kUsage, "another thread is already waiting for a batch of this loader");
+  for (;;) {
+    if (pass.has_ended) return std::nullopt;
+    require_open();
+    if (pass.number != pass_number_) {
+      if (pass.has_delivered)
+        fail(ErrorKind::kUsage,
+             "this iterator is stale: iter(), set_epoch() or load_state_dict() has moved its "
+             "loader since");
+      pass = begin_pass();  // frameworks make an iterator first and set the epoch afterwards
+    }
+    if (const auto turn = std::exchange(damaged_turn_, std::nullopt); turn && finish(*turn, pass))
+      return std::nullopt;
+    if (schedule_.value().is_empty()) {
+      move_to({start_.epoch + 1, 0});
+      pass.has_ended = true;
+      return std::nullopt;
+    }
+    start_pipeline();
+
+    std::optional<Delivery> delivery = wait_for_delivery(lock);
+    if (!delivery) continue;
+    if (pass.number != pass_number_) {
+      drop_pipeline();  // the newer pass needs this batch too
+      continue;
+    }
+    if (!delivery->failure) return accept(std::move(*delivery), pass);
+
+    drop_pipeline();
+    // An outage that ended while nobody was waiting is no reason to stop training.
+    if (delivery->was_awaited || delivery->failure->kind() != ErrorKind::kNetwork) {
+      throw job_->dataset->options().with_remedy(*delivery->failure);
+    }
+  }
+}
+
+uint64_t Loader::replacement_limit() const {
+  if (const auto* count = std::get_if<uint64_t>(&job_->options.max_errors)) return *count;
+  const auto samples = static_cast<double>(divide_up(deal().samples, deal().world_size));
+  // Without the margin, 0.07 of 100 would round up to 8.
+  return static_cast<uint64_t>(
+      std::ceil(std::get<double>(job_->options.max_errors) * samples * (1 - 1e-12)));
+}
+
+Batch Loader::accept(Delivery delivery, Pass& pass) {
+  pass.has_delivered = true;
+  replaced_in_pass_ += delivery.replaced.size();
+  const bool is_over_limit = !delivery.replaced.empty() && replaced_in_pass_ > replacement_limit();
+  if (!delivery.damaged.empty() || is_over_limit) {
+    damaged_turn_ = delivery.turn;
+    if (!delivery.damaged.empty())
+      throw naming_all(delivery.damaged, job_->options.replace_damaged
+                                             ? "\n(and no good sample was found to replace it)"
+                                             : "");
+    throw naming_all(
+        delivery.replaced,
+        fmt::format("\n(that makes {} damaged samples in this epoch, and max_errors allows {})",
+                    replaced_in_pass_, replacement_limit()));
+  }
+  for (const auto& [slot, error] : delivery.replaced)
+    warnings_.push_back(fmt::format("replaced a damaged sample: {}", error.what()));
+  totals_.replaced += delivery.replaced.size();
+  totals_.samples += delivery.batch.size;
+  ++totals_.batches;
+  finish(delivery.turn, pass);
+  return std::move(delivery.batch);
+}
+
+std::vector<std::string> Loader::take_warnings() {
+  const std::lock_guard lock(running_->mutex);
+  return std::exchange(warnings_, {});
+}
+
+LoaderStats Loader::stats() const {
+  const std::lock_guard lock(running_->mutex);
+  const Counters& counters = job_->counters;
+  LoaderStats stats = totals_;
+  stats.decode_seconds = seconds(Duration(counters.decode_time.load()));
+  stats.bytes_read = counters.bytes_read;
+  stats.ranges_read = counters.ranges_read;
+  stats.retries = job_->dataset->retries();
+  stats.read_delay_seconds = counters.read_delay;
+  stats.window_bytes = counters.window_bytes;
+  stats.buffered_bytes = counters.buffered_bytes;
+  stats.peak_buffered_bytes = counters.peak_buffered_bytes;
+  stats.memory_bytes = counters.memory;
+  stats.threads = threads_;
+  return stats;
+}
+
+}  // namespace headrace

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/fork.h"
+#include "loader/batch.h"
+#include "loader/job.h"
+#include "loader/ranks.h"
+#include "plan/schedule.h"
+
+namespace headrace {
+
+class Pipeline;
+struct Delivery;
+
+struct LoaderStats {
+  uint64_t batches = 0;
+  uint64_t samples = 0;
+  uint64_t replaced = 0;
+  double wait_seconds = 0;
+  double decode_seconds = 0;
+  uint64_t bytes_read = 0;
+  uint64_t ranges_read = 0;
+  uint64_t retries = 0;
+  double read_delay_seconds = 0;
+  uint64_t window_bytes = 0;
+  uint64_t buffered_bytes = 0;
+  uint64_t peak_buffered_bytes = 0;
+  uint64_t memory_bytes = 0;
+  uint64_t threads = 0;
+};
+
+// One rank's batches, epoch after epoch (docs/semantics.md). One thread iterates; any thread or
+// signal hook may call the rest meanwhile. A forked child goes on from the same position.
+class Loader {
+ public:
+  // One pass over an epoch. begin() makes it, and next() advances it.
+  struct Pass {
+    uint64_t number = 0;
+    bool has_delivered = false;
+    bool has_ended = false;
+  };
+
+  Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options);
+  ~Loader();
+
+  // Needed before anything that depends on the number of ranks; without it there is one.
+  void set_ranks(const Ranks& ranks);
+
+  uint64_t steps_per_epoch() const;
+  uint64_t epoch() const;
+  uint64_t step() const;
+  void set_epoch(uint64_t epoch);
+
+  std::string state() const;
+  void restore(std::string_view state);
+
+  // Starts the current epoch, from its beginning or from the restored position.
+  Pass begin();
+
+  // Nothing after the epoch's last batch. After kData, the next call goes on with the following
+  // batch; after any other error it tries the same one again. Open to interrupts.
+  std::optional<Batch> next(Pass& pass);
+
+  // What the user should hear of since the last call: replaced samples, a loop that never ends an
+  // epoch.
+  std::vector<std::string> take_warnings();
+
+  LoaderStats stats() const;
+
+  // Stops the threads and frees the buffers. The position stays, and next() is an error.
+  void close();
+
+ private:
+  // What a forked child must not share.
+  struct Running {
+    std::mutex mutex;
+    std::shared_ptr<Pipeline> pipeline;
+    bool is_waiting = false;
+  };
+
+  // These need the lock.
+  Deal deal() const;
+  void require_open() const;
+  void move_to(Position start);
+  Pass begin_pass();
+  void start_pipeline();
+  void drop_pipeline();
+  bool finish(const Turn& turn, Pass& pass);
+  std::optional<Delivery> wait_for_delivery(std::unique_lock<std::mutex>& lock);
+  Batch accept(Delivery delivery, Pass& pass);
+  uint64_t replacement_limit() const;
+
+  std::shared_ptr<const Job> job_;
+  size_t threads_;
+  PerProcess<Running> running_;
+  Ranks ranks_;
+  Position start_;                    // of passes over the current epoch
+  std::optional<Schedule> schedule_;  // from the first of those passes on
+  std::optional<Turn> damaged_turn_;  // reported, and passed over by the next call
+  uint64_t pass_number_ = 0;
+  uint64_t restarts_ = 0;
+  uint64_t replaced_in_pass_ = 0;
+  bool has_ended_an_epoch_ = false;
+  bool is_closed_ = false;
+  LoaderStats totals_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace headrace

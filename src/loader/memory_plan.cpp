@@ -1,0 +1,111 @@
+#include "loader/memory_plan.h"
+
+#include <algorithm>
+
+#include "base/host.h"
+#include "loader/ranks.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kLargestChunk = kMiB;
+
+uint64_t automatic_total() {
+  return std::clamp(usable_memory() / 8 / ranks_on_this_host(), 128 * kMiB, 2 * kGiB);
+}
+
+}  // namespace
+
+MemoryPlan::MemoryPlan(std::optional<uint64_t> memory, const Dataset& dataset,
+                       const BatchLayout& layout, size_t batch_size, size_t threads)
+    : is_automatic_(!memory),
+      has_varying_size_(layout.has_varying_size),
+      total_(memory ? *memory : automatic_total()),
+      fixed_bytes_(batch_size * layout.fixed_sample_bytes),
+      // One for the consumer to take, one being finished, and enough work for every thread.
+      batches_for_threads_(2 + divide_up(4 * threads, batch_size)) {
+  if (!layout.has_varying_size) varying_bytes_ = 0;
+  uint64_t largest = 0;
+  uint64_t all = 0;
+  for (const Shard& shard : dataset.shards()) {
+    largest = std::max(largest, shard.largest_buffer());
+    all += shard.info->sample_bytes +
+           shard.info->samples * (shard.largest_buffer() - shard.info->largest_sample);
+  }
+  const uint64_t samples = layout.keeps_buffers ? batch_size : 1;
+  // With padding, a batch can hold a sample more than once.
+  const uint64_t most = std::min(largest * samples, all * divide_up(samples, dataset.size()));
+  most_read_bytes_ = most + most / 4 + samples * kSampleOverhead;  // a quarter for size classes
+}
+
+uint64_t MemoryPlan::batch_bytes() const {
+  // Until a batch has shown its size, it gets most of the memory. Later ones may be a bit larger.
+  return varying_bytes_ ? fixed_bytes_ + *varying_bytes_ * 5 / 4
+                        : std::max(fixed_bytes_, total_ / 4 * 3);
+}
+
+size_t MemoryPlan::batches_at_once() const {
+  const uint64_t each = std::max<uint64_t>(batch_bytes(), 1);
+  // Many small batches at once save threads from waking for each.
+  const size_t wanted =
+      std::max(batches_for_threads_, has_varying_size_ ? 0 : std::min<size_t>(8 * kMiB / each, 64));
+  // A second batch is worth more than a wide window; further ones are not.
+  return std::clamp<size_t>(total_ / 2 / each, 2 * each <= total_ / 4 * 3 ? 2 : 1, wanted);
+}
+
+uint64_t MemoryPlan::read_bytes() const {
+  return total_ - std::min(total_, batches_at_once() * batch_bytes());
+}
+
+uint64_t MemoryPlan::chunk_bytes() const { return std::min(kLargestChunk, read_bytes() / 4); }
+
+void MemoryPlan::require_room(uint64_t read_bytes) {
+  const uint64_t needed = fixed_bytes_ + read_bytes;
+  if (is_automatic_) total_ = std::max(total_, 3 * needed);
+  if (needed > total_) throw too_small(read_bytes, varying_bytes_.value_or(0));
+}
+
+void MemoryPlan::require_room_for_window(uint64_t window_bytes) {
+  const uint64_t needed = fixed_bytes_ + window_bytes + most_read_bytes_;
+  if (is_automatic_) total_ = std::max(total_, 3 * (fixed_bytes_ + window_bytes));
+  if (!is_automatic_ && needed > total_) {
+    // Windows differ a little, and the tenth covers that.
+    fail(
+        ErrorKind::kUsage,
+        R"(the memory budget is too small for BlockShuffle's window; choose a smaller one, or memory="{}MiB" (twice that avoids stalls))",
+        divide_up(needed + needed / 10, kMiB));
+  }
+}
+
+uint64_t MemoryPlan::varying_limit(uint64_t read_bytes) const {
+  // The quarter is what the first batch leaves to reads, before its size is known.
+  const uint64_t input = std::max(std::min(read_bytes, most_read_bytes_), total_ / 4);
+  return is_automatic_ ? UINT64_MAX : total_ - std::min(total_, fixed_bytes_ + input);
+}
+
+void MemoryPlan::on_varying_bytes(uint64_t bytes) {
+  varying_bytes_ = std::max(varying_bytes_.value_or(0), bytes);
+  if (is_automatic_) total_ = std::max(total_, 3 * batch_bytes());
+}
+
+Error MemoryPlan::too_small(uint64_t read_bytes, uint64_t varying_bytes) const {
+  const auto with = [&](uint64_t input) {
+    const uint64_t output = fixed_bytes_ + varying_bytes;
+    return divide_up(output + std::max(input, varying_bytes > 0 ? divide_up(output, 3) : 0), kMiB);
+  };
+  const uint64_t for_this = with(read_bytes);
+  const uint64_t for_any = with(most_read_bytes_);
+  constexpr std::string_view kStart =
+      "the memory budget is too small for one batch; the least that works";
+  // Where a few samples are huge, a batch of nothing but those is too unlikely to plan for.
+  if (for_any > 4 * for_this) {
+    return {
+        ErrorKind::kUsage,
+        fmt::format(R"({} for this one is memory="{}MiB", and no batch can need more than {} MiB)",
+                    kStart, for_this, for_any)};
+  }
+  return {ErrorKind::kUsage, fmt::format(R"({}{} is memory="{}MiB")", kStart,
+                                         has_varying_size_ ? " for this one" : "", for_any)};
+}
+
+}  // namespace headrace

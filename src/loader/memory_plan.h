@@ -1,0 +1,52 @@
+#pragma once
+
+#include "dataset/dataset.h"
+#include "loader/fields.h"
+
+namespace headrace {
+
+// Divides a loader's memory between batches being decoded and bytes being read.
+class MemoryPlan {
+ public:
+  // What a sample costs beside its bytes: its place in the plan, its key and its ranges.
+  static constexpr uint64_t kSampleOverhead = 384;
+
+  // Without `memory`, it takes a share of the machine's, and more if one batch needs more.
+  MemoryPlan(std::optional<uint64_t> memory, const Dataset& dataset, const BatchLayout& layout,
+             size_t batch_size, size_t threads);
+
+  uint64_t total() const { return total_; }
+  // Of one decoded batch, without its values of varying size.
+  uint64_t fixed_bytes() const { return fixed_bytes_; }
+
+  // What to set aside for one decoded batch, and how many to have at once.
+  uint64_t batch_bytes() const;
+  size_t batches_at_once() const;
+
+  // The rest, and how much of it one buffer should take.
+  uint64_t read_bytes() const;
+  uint64_t chunk_bytes() const;
+
+  // Throws kUsage, naming the least that works, unless a batch fits beside `read_bytes` of input.
+  void require_room(uint64_t read_bytes);
+
+  // The same for a block shuffle, which reads `window_bytes` at once.
+  void require_room_for_window(uint64_t window_bytes);
+
+  // For values whose size is known only after decoding: how much of them one batch may hold, what
+  // a finished batch held, and the error for one that held too much.
+  uint64_t varying_limit(uint64_t read_bytes) const;
+  void on_varying_bytes(uint64_t bytes);
+  Error too_small(uint64_t read_bytes, uint64_t varying_bytes) const;
+
+ private:
+  bool is_automatic_;
+  bool has_varying_size_;
+  uint64_t total_;
+  uint64_t fixed_bytes_;
+  std::optional<uint64_t> varying_bytes_;  // the most seen, once a batch has been
+  uint64_t most_read_bytes_ = 0;           // that any batch can need at once
+  size_t batches_for_threads_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "loader/fields.h"
+#include "plan/steps.h"
+
+namespace headrace {
+
+// In bytes; the dataset's mean sample size turns them into numbers of samples.
+struct BlockShuffle {
+  uint64_t block_bytes = 0;
+  uint64_t window_bytes = 0;
+};
+
+struct LoaderOptions {
+  uint64_t batch_size = 1;
+  std::optional<std::vector<Field>> fields;  // without them, every raw field
+  bool shuffle = false;
+  uint64_t seed = 0;
+  LastBatch last_batch = LastBatch::kShrink;
+  bool ordered = true;
+  bool replace_damaged = false;
+  // For each rank and epoch: a count, or a fraction of the samples, rounded up.
+  std::variant<uint64_t, double> max_errors = 0.001;
+  size_t threads = 0;  // 0: this rank's share of the cores
+  std::optional<uint64_t> memory;
+  std::optional<BlockShuffle> blocks;  // with `shuffle`, in place of the global one
+};
+
+}  // namespace headrace

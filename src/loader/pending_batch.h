@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "loader/batch_builder.h"
+#include "loader/job.h"
+#include "plan/schedule.h"
+
+namespace headrace {
+
+// What became of one turn.
+struct Delivery {
+  Turn turn;
+  Batch batch;
+  std::map<size_t, Error> damaged;   // by slot; with any, there is no batch
+  std::map<size_t, Error> replaced;  // by slot: why it holds another sample
+  std::optional<Error> failure;      // anything but damaged data; then nothing else counts
+  bool was_awaited = false;          // the consumer had to wait for it
+};
+
+// Neighbouring samples of a batch that are read into one buffer and decoded once all are there.
+struct Chunk {
+  size_t first_slot = 0;
+  uint64_t window = 0;  // of a block shuffle
+  std::vector<Sample> samples;
+  std::vector<uint64_t> offsets;  // of each sample in the buffer
+  uint64_t bytes = 0;
+
+  Buffer buffer;
+  Clock::time_point requested;
+  std::atomic<size_t> open_ranges{0};
+  size_t undecoded = 0;
+
+  uint64_t cost() const;
+};
+
+// Some samples of a chunk, for one thread to decode.
+struct Slice {
+  Chunk* chunk = nullptr;
+  size_t begin = 0;
+  size_t end = 0;
+};
+
+// A batch on its way through the pipeline, whose lock guards it.
+struct PendingBatch {
+  // Cuts the samples into chunks of about `chunk_bytes`.
+  PendingBatch(const Job& job, const Turn& turn, Order order, std::span<Sample> samples,
+               uint64_t chunk_bytes);
+
+  // What decoding a slice found. It goes into `delivery` under the lock.
+  struct Findings {
+    std::map<size_t, Error> damaged;
+    std::map<size_t, Error> replaced;
+  };
+
+  // Needs no lock. Throws for anything but damaged data.
+  Findings decode(const Slice& slice, PictureDecoder& decoder);
+
+  // Queues a chunk's samples for decoding, in slices small enough to share among threads.
+  void add_slices(Chunk& chunk);
+
+  const Job& job;
+  Order order;
+  Delivery delivery;
+  std::deque<Chunk> chunks;
+  uint64_t cost = 0;        // of all chunks
+  uint64_t least_cost = 0;  // of those that must be in memory at once
+
+  size_t requested_chunks = 0;
+  size_t arrived_chunks = 0;
+  size_t undecoded = 0;
+  std::deque<Slice> slices;
+  std::optional<BatchBuilder> builder;  // from when it is given memory for its output
+  uint64_t output_cost = 0;
+  bool is_ready = false;
+
+ private:
+  bool replace(size_t slot, PictureDecoder& decoder);
+
+  // Once a slot finds no replacement the batch fails, so the others need not search.
+  std::atomic<bool> is_hopeless_{false};
+};
+
+}  // namespace headrace

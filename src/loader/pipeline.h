@@ -1,0 +1,101 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "loader/memory_plan.h"
+#include "loader/pending_batch.h"
+#include "loader/read_window.h"
+
+namespace headrace {
+
+// Prepares the batches of a schedule ahead of their consumer.
+//
+// The feeder thread locates samples and requests their chunks, in order, as far as the window and
+// the memory allow. Stores complete them in any order. Decoder threads take the earliest slice
+// whose batch has memory for its output.
+class Pipeline {
+ public:
+  Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads);
+  // Cancels the reads in flight and waits for them.
+  ~Pipeline();
+
+  // The next turn. After one with a failure, the pipeline is of no more use. Open to interrupts.
+  Delivery next();
+
+  // At first it plans no further than its own epoch.
+  void read_ahead_to(uint64_t epoch);
+
+  // Makes a waiting next() throw kCancelled.
+  void stop();
+
+ private:
+  using BatchPointer = std::unique_ptr<PendingBatch>;
+  struct Admitted {
+    PendingBatch* batch;
+    Chunk* chunk;
+  };
+
+  // The chunks that are requested together: one, or a block shuffle's window.
+  struct Unit {
+    size_t chunks = 0;
+    uint64_t cost = 0;
+  };
+
+  void join();
+  void feed();
+  void plan_more();
+  void request(const std::vector<Admitted>& chunks);
+  void on_range_end(const Admitted& admitted, size_t sample, const Error* error);
+  void decode();
+  void finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock);
+
+  // These need the lock.
+  PendingBatch* batch_to_request() const;
+  void find_next_unit();
+  bool has_room_for(const PendingBatch& batch, uint64_t cost) const;
+  bool feeder_has_work() const;
+  std::vector<Admitted> admit();
+  void on_arrival(const Admitted& admitted);
+  void open_batches();
+  PendingBatch* batch_to_decode() const;
+  void charge_output(PendingBatch& batch);
+  void release(uint64_t read_cost, uint64_t output_cost);
+  void publish_usage();
+  void fail_batch(PendingBatch& batch, const Error& error);
+  std::deque<BatchPointer>::iterator deliverable();
+
+  std::shared_ptr<const Job> job_;
+  std::shared_ptr<BufferPool> pool_ = BufferPool::create();
+  CancelFlag stopping_ = std::make_shared<std::atomic<bool>>(false);
+
+  Schedule ahead_;  // these are the feeder's alone
+  size_t most_planned_;
+  size_t samples_to_plan_;
+  std::optional<Order> order_;
+  uint64_t order_epoch_ = UINT64_MAX;
+  uint64_t reads_issued_ = 0;
+
+  std::mutex mutex_;
+  std::condition_variable feeder_wake_;
+  std::condition_variable decoder_wake_;
+  std::condition_variable consumer_wake_;
+  MemoryPlan memory_;
+  ReadWindow window_;
+  std::deque<BatchPointer> planned_;  // nothing of them is requested yet
+  std::deque<BatchPointer> active_;
+  std::vector<PendingBatch*> open_;  // the active ones with memory for their output, oldest first
+  std::optional<Error> planning_failure_;  // it comes after every planned batch
+  uint64_t planning_epoch_;
+  uint64_t last_epoch_;
+  std::optional<Unit> next_unit_;  // none while more must be planned
+  uint64_t read_cost_ = 0;
+  uint64_t output_cost_ = 0;
+  uint64_t peak_cost_ = 0;
+  size_t chunks_in_flight_ = 0;
+
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace headrace {
+
+// A rank's data-parallel coordinates.
+struct Ranks {
+  uint64_t rank = 0;
+  uint64_t world_size = 1;
+  std::string origin = "the default";  // for the log
+};
+
+// From torchrun, MPI or a Slurm step; else one rank.
+Ranks ranks_from_environment();
+
+// How many ranks share this host's cores and memory, as far as a launcher tells.
+uint64_t ranks_on_this_host();
+
+}  // namespace headrace

@@ -1,0 +1,46 @@
+#include "loader/read_window.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace headrace {
+namespace {
+
+constexpr std::chrono::seconds kLeastDelayPeriod{10};
+constexpr double kShortestRateInterval = 0.02;
+
+}  // namespace
+
+void ReadWindow::on_read(Duration delay, Clock::time_point now) {
+  const double taken = seconds(delay);
+  // It rises quickly and sinks slowly, since batches wait for their slowest read.
+  usual_delay_ += (taken - usual_delay_) * (taken > usual_delay_ ? 0.5 : 0.02);
+  if (now - period_start_ > kLeastDelayPeriod) {
+    period_start_ = now;
+    earlier_least_delay_ = std::exchange(least_delay_, taken);
+  }
+  least_delay_ = std::min(least_delay_, taken);
+}
+
+// On a full link a larger window only queues, which looks like more delay. The cap ends that
+// spiral.
+double ReadWindow::delay_seconds() const {
+  return std::min(usual_delay_, 2 * std::min(least_delay_, earlier_least_delay_) + 0.03);
+}
+
+void ReadWindow::on_used(uint64_t bytes, Clock::time_point now) {
+  used_ += bytes;
+  const double interval = seconds(now - used_since_);
+  if (interval < std::max(delay_seconds(), kShortestRateInterval)) return;
+  rate_ = std::max(static_cast<double>(used_) / interval, rate_ * 0.95);
+  used_ = 0;
+  used_since_ = now;
+}
+
+void ReadWindow::on_batch(uint64_t bytes) { floor_ = std::max(floor_, 2 * bytes); }
+
+uint64_t ReadWindow::bytes() const {
+  return floor_ + static_cast<uint64_t>(2 * rate_ * delay_seconds());
+}
+
+}  // namespace headrace

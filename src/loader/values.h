@@ -1,0 +1,39 @@
+#pragma once
+
+#include <utility>
+
+#include "dataset/dataset.h"
+#include "loader/batch.h"
+
+// From stored fields to the values of a batch.
+namespace headrace {
+
+// The buffer that a sample was read into. Bytes that lie in it are shared, and others copied.
+struct SampleBytes {
+  const Buffer& buffer;
+  std::string_view bytes;
+
+  bool holds(std::string_view part) const;
+  ByteString share(std::string_view part) const;
+};
+
+// As it is stored: bytes, text, a number, JSON, an array, or a list of such.
+Value value_of(const RawField::Value& value, const SampleBytes& read);
+
+// What value_of() allocates.
+uint64_t bytes_beside_buffer(const RawField::Value& value, const SampleBytes& read);
+
+using NamedValues = std::vector<std::pair<std::string, Value>>;
+
+// The key and every field.
+NamedValues raw_values(const Sample& sample, const RawFields& fields, const SampleBytes& read);
+
+// Reads one sample, and waits for it.
+NamedValues read_raw_values(const Dataset& dataset, uint64_t number);
+
+// One tensor of values that are all numbers of one type, or all tensors of one shape. It frees
+// each as it goes. Otherwise the values stay as they are.
+std::variant<Tensor, std::vector<Value>> stacked_if_alike(std::vector<Value> values,
+                                                          BufferPool& pool);
+
+}  // namespace headrace

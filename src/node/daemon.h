@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+
+#include "net/http_message.h"
+#include "net/tcp_server.h"
+#include "node/exports.h"
+#include "node/metrics.h"
+#include "node/open_service.h"
+
+namespace headrace {
+
+struct DaemonOptions {
+  std::vector<std::string> roots;  // one folder or URL, or several as NAME=URL
+  std::string listen = "127.0.0.1:7340";
+  std::string token;
+  bool insecure = false;  // no token, though the address is not loopback
+  std::string certificate_file;
+  std::string key_file;
+  OptionValues storage_options;  // for roots on other stores
+  std::function<void(std::string_view)> log = [](std::string_view) {};
+};
+
+// `headrace serve`: serves from construction to destruction, on threads of its own.
+class Daemon {
+ public:
+  explicit Daemon(DaemonOptions options);
+
+  const HostPort& address() const { return server_.address(); }
+  // hr://host:port/ or hrs://host:port/
+  std::string url() const;
+  const DaemonMetrics& metrics() const { return metrics_; }
+
+ private:
+  void serve(Descriptor socket);
+  bool handle(Connection& connection, const HttpHead& head);
+  void authorize(const HttpHead& head) const;
+  std::string answer(std::string_view route, const std::string& body);
+
+  DaemonOptions options_;
+  SocketAddress listen_address_;
+  std::optional<TlsContext> tls_;
+  Exports exports_;
+  OpenService opener_;
+  DaemonMetrics metrics_;
+  TcpServer server_;  // last, so that it stops first
+};
+
+}  // namespace headrace

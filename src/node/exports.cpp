@@ -1,0 +1,63 @@
+#include "node/exports.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/hash.h"
+#include "base/host.h"
+#include "base/text.h"
+#include "node/open_service.h"
+#include "store/local/local_store.h"
+#include "store/namespace_store.h"
+#include "store/open.h"
+
+namespace headrace {
+namespace {
+
+// "data/year=2024" and "year=2024", where that folder exists, are paths.
+std::pair<std::string, std::string> split_root(const std::string& root) {
+  const size_t equals = root.find('=');
+  std::error_code absent;
+  if (equals == std::string::npos || root.find_first_of("/:") < equals ||
+      std::filesystem::is_directory(root, absent))
+    return {"", root};
+  const std::string name = root.substr(0, equals);
+  if (name.empty() || name.starts_with('.') || name == kCacheExport || name == "healthz" ||
+      name == "metrics") {
+    fail(ErrorKind::kUsage,
+         "'{}' cannot name an export: _hr, healthz, metrics and names that start with a dot are "
+         "reserved",
+         printable(name));
+  }
+  return {name, root.substr(equals + 1)};
+}
+
+NamespaceStore::Export open_root(const std::string& location, const StoreOptions& options) {
+  const Url url = Url::parse(location);
+  if (url.scheme == "file") return {std::make_shared<LocalStore>(url.path), ""};
+  return {open_store(url, options), url.path};
+}
+
+}  // namespace
+
+Exports open_exports(const std::vector<std::string>& roots, const StoreOptions& options) {
+  std::map<std::string, NamespaceStore::Export, std::less<>> exports;
+  for (const std::string& root : roots) {
+    const auto [name, location] = split_root(root);
+    if (name.empty() && roots.size() > 1)
+      fail(ErrorKind::kUsage, "several roots need names: NAME=URL NAME=URL");
+    if (!exports.emplace(name, open_root(location, options)).second)
+      fail(ErrorKind::kUsage, "the name '{}' is given twice", printable(name));
+  }
+  uint64_t identity = 0;
+  for (const auto& [name, exported] : exports)
+    identity = hash_bytes(exported.store->place(exported.folder), identity);
+  const std::string wanted = fmt::format("{}/daemon/{}", cache_folder(), hex(identity));
+  make_folders(wanted);
+  const std::string folder = std::filesystem::canonical(wanted);
+  exports.emplace(kCacheExport,
+                  NamespaceStore::Export{std::make_shared<LocalStore>(folder), "", false});
+  return {std::make_shared<NamespaceStore>(std::move(exports)), folder};
+}
+
+}  // namespace headrace

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "store/options.h"
+#include "store/store.h"
+
+namespace headrace {
+
+struct Exports {
+  std::shared_ptr<Store> store;
+  std::string cache_folder;  // this set of roots' own, so that no other data shows through it
+};
+
+// `roots` is one folder or URL, or several as NAME=URL. Throws kUsage for a wrong list.
+Exports open_exports(const std::vector<std::string>& roots, const StoreOptions& options);
+
+}  // namespace headrace

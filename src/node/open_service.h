@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "base/threads.h"
+#include "dataset/remote_open.h"
+
+namespace headrace {
+
+// Under this name a daemon exports its own cache: the indexes that it built, and inflated shards.
+inline constexpr std::string_view kCacheExport = "_hr";
+
+// Lists and indexes datasets for clients. Equal requests share the work. What it remembers is only
+// a shortcut: after a restart, a client's next request starts the work again from the saved parts.
+class OpenService {
+ public:
+  OpenService(std::shared_ptr<Store> exports, std::string cache_folder)
+      : exports_(std::move(exports)), cache_folder_(std::move(cache_folder)) {}
+  ~OpenService() { stopping_ = true; }
+
+  // The result, or the progress if it is not there soon.
+  std::string answer(OpenRequest request);
+
+ private:
+  struct Task;
+
+  std::shared_ptr<Task> task_for(OpenRequest request);
+  void run(Task& task, const OpenRequest& request);
+
+  std::shared_ptr<Store> exports_;
+  std::string cache_folder_;
+  std::atomic<bool> stopping_{false};
+  std::mutex mutex_;
+  std::condition_variable finished_;
+  std::map<uint64_t, std::shared_ptr<Task>> tasks_;  // by ticket
+  // A ticket from before a restart must not name another task.
+  uint64_t last_ticket_ = std::chrono::system_clock::now().time_since_epoch().count();
+  TaskPool workers_{"hr-open", 16};
+};
+
+}  // namespace headrace

@@ -1,0 +1,171 @@
+#include "node/range_stream.h"
+
+#include <fcntl.h>
+
+#include <map>
+
+#include "base/interrupt.h"
+#include "store/local/local_store.h"
+
+namespace headrace {
+namespace {
+
+using Item = wire::RangeList::Item;
+
+// The ranges of a group are read ahead together. This bounds open files and buffered bytes.
+constexpr size_t kGroupRanges = 128;
+constexpr uint64_t kGroupBytes = 4 * kMiB;
+
+// Below this, copying and sending with others is cheaper than a sendfile of its own.
+constexpr uint64_t kSmallestSendfile = 16 * kKiB;
+constexpr uint64_t kFlushAt = 256 * kKiB;
+
+class RangeStream {
+ public:
+  RangeStream(Store& store, const wire::RangeList& list, Connection& connection,
+              DaemonMetrics& metrics, const std::function<void(const Error&)>& log)
+      : store_(store), list_(list), connection_(connection), metrics_(metrics), log_(log) {}
+
+  void run() {
+    uint64_t length = 0;
+    for (const Item& item : list_.items) length += item.size + wire::kStatusBytes;
+    pending_ = response_head(200, {{"content-type", "application/octet-stream"}}, length);
+    metrics_.ranges += list_.items.size();
+    for (std::span<const Item> left = list_.items; !left.empty();) {
+      check_interrupt();
+      size_t count = 1;
+      for (uint64_t bytes = left[0].size; count < std::min(left.size(), kGroupRanges) &&
+                                          (bytes += left[count].size) <= kGroupBytes;)
+        ++count;
+      read_ahead(left.first(count));
+      for (size_t i = 0; i < count; ++i) send(left[i], i);
+      left = left.subspan(count);
+    }
+    connection_.write(pending_);
+  }
+
+ private:
+  struct Source {
+    std::optional<File> file;  // none for an object on another store
+    wire::Status status = wire::kGood;
+  };
+
+  template <typename Step>
+  wire::Status attempt(const Step& step) {
+    try {
+      step();
+      return wire::kGood;
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kCancelled) throw;
+      if (!std::exchange(has_logged_, true)) log_(error);
+      return static_cast<wire::Status>(error.kind());
+    }
+  }
+
+  // Has the disk, or the store behind us, work on all ranges of the group at once.
+  void read_ahead(std::span<const Item> group) {
+    sources_.clear();
+    fetched_.assign(group.size(), {});
+    std::vector<Range> remote;
+    for (size_t i = 0; i < group.size(); ++i) {
+      const Item& item = group[i];
+      const Object& object = list_.objects[item.object];
+      const auto [found, is_new] = sources_.try_emplace(item.object);
+      Source& source = found->second;
+      if (is_new) {
+        source.status = attempt([&] {
+          if (store_.traits(object.path).is_local) source.file = store_.open_file(object);
+        });
+      }
+      if (source.file) {
+        ::posix_fadvise(source.file->descriptor(), static_cast<off_t>(item.offset),
+                        static_cast<off_t>(std::min(item.size, kGroupBytes)), POSIX_FADV_WILLNEED);
+      } else if (source.status == wire::kGood && item.size <= kGroupBytes) {
+        fetched_[i].resize(item.size);
+        remote.push_back({&object, item.offset, fetched_[i]});
+      }
+    }
+    const wire::Status status = attempt([&] { read_now(store_, std::move(remote)); });
+    if (status == wire::kGood) return;
+    // Each range is then read by itself, to get a status of its own, unless the store is down.
+    fetched_.assign(group.size(), {});
+    for (auto& [object, source] : sources_) {
+      if (!source.file && status == static_cast<wire::Status>(ErrorKind::kNetwork))
+        source.status = status;
+    }
+  }
+
+  void send(const Item& item, size_t number) {
+    const Source& source = sources_.at(item.object);
+    const Object& object = list_.objects[item.object];
+    const bool is_direct = source.file && connection_.is_plain() && item.size >= kSmallestSendfile;
+    std::string& piece = fetched_[number];
+    const auto load = [&](uint64_t from, uint64_t size) {
+      piece.resize(size);
+      if (source.file) {
+        read_fully(*source.file, item.offset + from, piece);
+      } else {
+        read_now(store_, {{&object, item.offset + from, piece}});
+      }
+    };
+    const uint64_t piece_size = source.file ? kFlushAt : kGroupBytes;
+
+    // The first piece is read before the status is sent. A later failure can only end the
+    // connection; the client then asks for the rest, and that request gets the status.
+    wire::Status status = source.status;
+    if (status == wire::kGood && piece.empty())
+      status = attempt([&] { load(0, is_direct ? 1 : std::min(item.size, piece_size)); });
+    pending_ += static_cast<char>(status);
+    if (status != wire::kGood) {
+      for (uint64_t done = 0; done < item.size; done += kFlushAt)
+        append(std::string(std::min(item.size - done, kFlushAt), '\0'));
+    } else if (is_direct) {
+      flush();
+      connection_.send_file(*source.file, item.offset, item.size);
+    } else {
+      append(piece);
+      for (uint64_t done = piece.size(); done < item.size; done += piece.size()) {
+        load(done, std::min(item.size - done, piece_size));
+        append(piece);
+      }
+    }
+    piece = std::string();
+    if (status == wire::kGood && source.file)
+      status = attempt([&] { require_unchanged(*source.file, object); });
+    pending_ += static_cast<char>(status);
+    if (status == wire::kGood) {
+      metrics_.bytes_sent += item.size;
+    } else {
+      ++metrics_.failed_ranges;
+    }
+  }
+
+  void append(std::string_view bytes) {
+    pending_ += bytes;
+    if (pending_.size() >= kFlushAt) flush();
+  }
+
+  void flush() {
+    connection_.write(pending_, /*more_follows=*/true);
+    pending_.clear();
+  }
+
+  Store& store_;
+  const wire::RangeList& list_;
+  Connection& connection_;
+  DaemonMetrics& metrics_;
+  const std::function<void(const Error&)>& log_;
+  bool has_logged_ = false;
+  std::map<size_t, Source> sources_;  // of the current group, by object
+  std::vector<std::string> fetched_;  // for each range of the current group
+  std::string pending_;
+};
+
+}  // namespace
+
+void stream_ranges(Store& store, const wire::RangeList& list, Connection& connection,
+                   DaemonMetrics& metrics, const std::function<void(const Error&)>& log) {
+  RangeStream(store, list, connection, metrics, log).run();
+}
+
+}  // namespace headrace
