@@ -1,0 +1,240 @@
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any, final
+
+version: str
+bridge_threads: int
+
+class Interpolation(enum.Enum):
+    nearest = 0
+    bilinear = 1
+    bicubic = 2
+
+class PadMode(enum.Enum):
+    constant = 0
+    edge = 1
+    reflect = 2
+    symmetric = 3
+
+class ColorMode(enum.Enum):
+    L = 1
+    RGB = 3
+    RGBA = 4
+
+class FieldType(enum.Enum):
+    Bytes = 0
+    Text = 1
+    Int = 2
+    Float = 3
+    Image = 4
+    Key = 5
+    Index = 6
+    Valid = 7
+    Json = 8
+    Array = 9
+    Audio = 10
+    AudioRate = 11
+
+@final
+class Transform:
+    @staticmethod
+    def resize(
+        size: tuple[int, int] | None,
+        shorter_side: int | None,
+        max_size: int | None,
+        interpolation: Interpolation,
+        antialias: bool,
+    ) -> Transform: ...
+    @staticmethod
+    def center_crop(size: tuple[int, int]) -> Transform: ...
+    @staticmethod
+    def random_crop(
+        size: tuple[int, int],
+        padding: Sequence[int],
+        pad_if_needed: bool,
+        fill: Sequence[int],
+        mode: PadMode,
+    ) -> Transform: ...
+    @staticmethod
+    def random_resized_crop(
+        size: tuple[int, int],
+        scale: tuple[float, float],
+        ratio: tuple[float, float],
+        interpolation: Interpolation,
+        antialias: bool,
+    ) -> Transform: ...
+    @staticmethod
+    def random_horizontal_flip(probability: float) -> Transform: ...
+    @staticmethod
+    def normalize(mean: Sequence[float], deviation: Sequence[float]) -> Transform: ...
+
+@final
+class Field:
+    def __init__(
+        self,
+        type: FieldType,
+        sources: list[str],
+        default: tuple[bytes | int | float | None, ...],
+        transforms: Sequence[Transform] = ...,
+        mode: ColorMode = ...,
+        channels_first: bool = True,
+        exif: bool = False,
+        exact: bool = False,
+        dtype: str | None = None,
+        shape: Sequence[int] | None = None,
+        rate: int | None = None,
+        frames: int | None = None,
+        mono: bool = False,
+    ) -> None: ...
+
+class Verb(enum.Enum):
+    stat = 0
+    list = 1
+    read = 2
+    outline = 3
+    rows = 4
+
+class ColumnKind(enum.Enum):
+    binary = 0
+    text = 1
+    json = 2
+    number = 3
+    numbers = 4
+
+class Failure(enum.Enum):
+    usage = 1
+    data = 2
+    changed = 3
+    not_found = 4
+    denied = 5
+    network = 6
+    other = 7
+
+@final
+class Call:
+    @property
+    def verb(self) -> Verb: ...
+    @property
+    def url(self) -> str: ...
+    @property
+    def offset(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def columns(self) -> list[int]: ...
+    def read_file(self, offset: int, size: int) -> bytes: ...
+    def answer_outline(
+        self, columns: list[str], classes: list[str], group_rows: list[int], size: int
+    ) -> None: ...
+    def answer_rows(self, rows: int, columns: list[tuple[Any, ...]]) -> None: ...
+    def answer(self, entries: list[tuple[str, bool, int, str]], content: bytes) -> None: ...
+    def fail(self, kind: Failure, message: str) -> None: ...
+
+@final
+class Bridge:
+    def take(self) -> Call | None: ...
+    def close(self) -> None: ...
+
+@final
+class Store:
+    def __init__(self, url: str, storage_options: dict[str, str]) -> None: ...
+    def stat(self, path: str) -> tuple[str, bool, int, int]: ...
+    def list_folder(self, folder: str) -> list[tuple[str, bool, int, int]]: ...
+    def read(self, path: str, size: int, version: int, offset: int, count: int) -> bytes: ...
+
+@final
+class BlockShuffle:
+    def __init__(self, block: str, window: str) -> None: ...
+
+@final
+class Dataset:
+    def __init__(
+        self,
+        sources: list[str],
+        format: str,
+        labels: str,
+        index: str,
+        root: str,
+        tokens: tuple[int, int, str] | None,
+        storage_options: dict[str, str],
+        bridge: Bridge | None,
+        start_pyarrow: Callable[[], Bridge],
+    ) -> None: ...
+    def read(self, number: int) -> dict[str, Any]: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def fingerprint(self) -> int: ...
+    @property
+    def fields(self) -> list[str]: ...
+    @property
+    def classes(self) -> list[str]: ...
+    @property
+    def warnings(self) -> list[str]: ...
+
+@final
+class Pass: ...
+
+@final
+class Loader:
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        fields: dict[str, Field] | None,
+        shuffle: bool,
+        seed: int,
+        last_batch: str,
+        ordered: bool,
+        replace_damaged: bool,
+        max_errors: int | float,
+        threads: int,
+        memory: str | None,
+        blocks: BlockShuffle | None,
+    ) -> None: ...
+    def set_ranks(self, rank: int, world_size: int, origin: str) -> None: ...
+    def steps_per_epoch(self) -> int: ...
+    def epoch(self) -> int: ...
+    def step(self) -> int: ...
+    def set_epoch(self, epoch: int) -> None: ...
+    def state(self) -> str: ...
+    def restore(self, state: str) -> None: ...
+    def begin(self) -> Pass: ...
+    def next(self, current: Pass) -> dict[str, Any] | None: ...
+    def take_warnings(self) -> list[str]: ...
+    def stats(self) -> dict[str, int | float]: ...
+    def close(self) -> None: ...
+
+@final
+class PackOptions:
+    def __init__(
+        self,
+        destination: str,
+        storage_options: dict[str, str],
+        format: str,
+        shard_size: str,
+        shuffle: bool,
+        seed: int,
+        sort: bool,
+        fields: list[str],
+        where: list[str],
+        skips_damaged: bool,
+        shrink: int,
+        quality: int,
+        overwrite: bool,
+    ) -> None: ...
+    def check_destination(self) -> None: ...
+
+@final
+class SamplePack:
+    def __init__(self, options: PackOptions) -> None: ...
+    def add(self, samples: list[dict[str, Any]]) -> None: ...
+    def finish(self, classes: list[str]) -> dict[str, Any]: ...
+
+def pack(dataset: Dataset, options: PackOptions, numbers: list[int] | None) -> dict[str, Any]: ...
+def verify(dataset: Dataset) -> dict[int, str]: ...
+def cache_folder() -> str: ...
+def is_foreign(source: str) -> bool: ...
+def is_general_option(name: str) -> bool: ...
+def absolute(source: str) -> str: ...
+def ranks_from_environment() -> tuple[int, int, str]: ...

@@ -1,0 +1,227 @@
+"""The loader: one rank's batches, epoch after epoch."""
+
+import atexit
+import json
+import numbers
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from headrace import _core
+from headrace._checks import flag, one_of, real_number, whole_number
+from headrace._dataset import Dataset
+from headrace._errors import UsageError
+from headrace._fields import Field
+from headrace._log import log_warnings, logger
+from headrace._output import Batch, converter_for
+from headrace._ranks import NO_LAUNCHER, Ranks, find_ranks
+from headrace._shuffle import BlockShuffle
+
+_live_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
+_exiting = threading.Event()
+
+
+@atexit.register
+def _close_live_loaders() -> None:
+    """No thread of ours may be at work while the libraries under it are unloaded."""
+    _exiting.set()
+    for loader in list(_live_loaders):
+        loader.close()
+
+
+def _end_quietly_if_exiting() -> None:
+    """A daemon thread whose loader was closed under it has done nothing wrong."""
+    if _exiting.is_set() and threading.current_thread().daemon:
+        raise SystemExit
+
+
+def _native_fields(fields: Mapping[str, Field] | None) -> dict[str, _core.Field] | None:
+    if fields is None:
+        return None
+    if not isinstance(fields, Mapping) or not all(
+        isinstance(name, str) and isinstance(field, Field) for name, field in fields.items()
+    ):
+        raise UsageError(f'fields must be a dict like {{"label": hr.Int("cls")}}, not {fields!r}')
+    return {name: field._native for name, field in fields.items()}
+
+
+def _max_errors(value: float) -> int | float:
+    if isinstance(value, numbers.Integral):
+        return whole_number("max_errors", value)
+    return real_number("max_errors", value)
+
+
+def _given_ranks(rank: int | None, world_size: int | None, group: Any) -> Ranks | None:
+    if rank is None and world_size is None:
+        return None
+    if group is not None:
+        raise UsageError("give rank and world_size, or group, not both")
+    if world_size is None or (rank is None and world_size != 1):
+        raise UsageError("give rank and world_size together")
+    size = whole_number("world_size", world_size, 1)
+    return Ranks(whole_number("rank", rank or 0), size, "the arguments")
+
+
+class Sampler:
+    """What trainers reach for to announce an epoch."""
+
+    def __init__(self, loader: _core.Loader) -> None:
+        self._native = loader
+
+    def set_epoch(self, epoch: int) -> None:
+        self._native.set_epoch(whole_number("epoch", epoch))
+
+
+class Loader:
+    """Batches of `batch_size` samples for this rank, each a dict with an entry for each field.
+
+    Over all ranks an epoch delivers each sample once, in an order that depends only on `seed` and
+    the epoch. docs/semantics.md describes every argument and promise.
+    """
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        batch_size: int,
+        *,
+        fields: Mapping[str, Field] | None = None,
+        shuffle: bool | BlockShuffle = False,
+        seed: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        group: Any = None,
+        last_batch: str = "shrink",
+        ordered: bool = True,
+        on_error: str = "raise",
+        max_errors: float = 0.001,
+        threads: int | str = "auto",
+        memory: int | str = "auto",
+        output: str = "numpy",
+    ) -> None:
+        if not isinstance(dataset, Dataset):
+            raise UsageError(f"dataset must be an hr.Dataset, not {type(dataset).__name__}")
+        self.dataset = dataset
+        self.batch_size = whole_number("batch_size", batch_size, 1)
+        self._convert = converter_for(output)
+        self._native = _core.Loader(
+            dataset._native,
+            self.batch_size,
+            _native_fields(fields),
+            isinstance(shuffle, BlockShuffle) or flag("shuffle", shuffle),
+            whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64,
+            str(last_batch),
+            flag("ordered", ordered),
+            one_of("on_error", on_error, ("raise", "replace")) == "replace",
+            _max_errors(max_errors),
+            0 if threads == "auto" else whole_number("threads", threads, 1),
+            None if memory == "auto" else str(memory),
+            shuffle._native if isinstance(shuffle, BlockShuffle) else None,
+        )
+        self.sampler = Sampler(self._native)
+        self._group = group
+        self._ranks: Ranks | None = None
+        if given := _given_ranks(rank, world_size, group):
+            self._use_ranks(given)
+        _live_loaders.add(self)
+
+    def _use_ranks(self, ranks: Ranks) -> Ranks:
+        self._native.set_ranks(*ranks)
+        self._ranks = ranks
+        logger.info("this loader is rank %d of %d, from %s", *ranks)
+        return ranks
+
+    def _settled_ranks(self) -> Ranks:
+        """Found at first use, so that a loader can be made before the process group."""
+        return self._ranks or self._use_ranks(find_ranks(self._group))
+
+    @property
+    def rank(self) -> int:
+        return self._settled_ranks().rank
+
+    @property
+    def world_size(self) -> int:
+        return self._settled_ranks().world_size
+
+    @property
+    def epoch(self) -> int:
+        return self._native.epoch()
+
+    @property
+    def step(self) -> int:
+        """How many batches of this epoch have been delivered."""
+        self._settled_ranks()
+        return self._native.step()
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch."""
+        self._settled_ranks()
+        return self._native.steps_per_epoch()
+
+    def __iter__(self) -> Iterator[Batch]:
+        if self._settled_ranks().origin == NO_LAUNCHER:
+            # An early len() must not leave every rank training on the whole dataset.
+            found = find_ranks(self._group)
+            if found.world_size > 1:
+                logger.warning("this loader was first used before its ranks existed; len() changes")
+                self._use_ranks(found)
+        return _Batches(self)
+
+    def set_epoch(self, epoch: int) -> None:
+        """Moves to the start of `epoch`. The current epoch keeps its restored position."""
+        self.sampler.set_epoch(epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The position delivered, as a small dict of JSON values. Any rank's serves all ranks."""
+        state: dict[str, Any] = json.loads(self._native.state())
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Goes on from `state`, with any world size and batch size."""
+        try:
+            text = json.dumps(dict(state))
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"this is not a loader's state: {error}") from None
+        self._native.restore(text)
+
+    def stats(self) -> dict[str, int | float]:
+        """Totals since the loader was made, and its current window and buffers."""
+        return self._native.stats()
+
+    def close(self) -> None:
+        """Stops the threads and frees the buffers. Delivered batches stay valid."""
+        self._native.close()
+
+    def __enter__(self) -> "Loader":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> Any:
+        raise UsageError("a loader cannot be pickled; pickle its dataset and its state_dict()")
+
+
+class _Batches(Iterator[Batch]):
+    """Not a generator, so that it can go on after an exception."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._loader = loader
+        try:
+            self._pass = loader._native.begin()
+        except UsageError:
+            _end_quietly_if_exiting()
+            raise
+
+    def __next__(self) -> Batch:
+        native = self._loader._native
+        try:
+            batch = native.next(self._pass)
+        except UsageError:
+            _end_quietly_if_exiting()
+            raise
+        finally:
+            log_warnings(native.take_warnings())
+        if batch is None:
+            raise StopIteration
+        return self._loader._convert(batch)

@@ -1,0 +1,171 @@
+"""Writing and checking whole datasets."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from headrace import _core
+from headrace._checks import flag, option_texts, texts, whole_number
+from headrace._dataset import Dataset, Location, location, storage_values
+from headrace._errors import UsageError
+from headrace._log import log_warnings
+from headrace._storable import size_of, storable, undecoded
+
+Sample = Mapping[str, Any]
+
+_BYTES_AT_ONCE = 8 << 20
+_SAMPLES_AT_ONCE = 1024
+_READS_AT_ONCE = 16
+
+
+def _names_files(source: Any) -> bool:
+    places = source if isinstance(source, list | tuple) and source else [source]
+    return all(isinstance(place, str | os.PathLike) for place in places)
+
+
+def _chosen(dataset: Dataset, keeps: Callable[[Sample], bool]) -> list[int]:
+    chosen: list[int] = []
+    with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
+        for first in range(0, len(dataset), 4 * _READS_AT_ONCE):
+            numbers = range(first, min(first + 4 * _READS_AT_ONCE, len(dataset)))
+            samples = zip(numbers, pool.map(dataset.__getitem__, numbers), strict=True)
+            chosen += [number for number, sample in samples if keeps(sample)]
+    return chosen
+
+
+def _pack_samples(
+    source: Any, options: _core.PackOptions, keeps: Callable[[Sample], bool] | None
+) -> dict[str, Any]:
+    samples, classes = undecoded(source)
+    packer = _core.SamplePack(options)
+    try:
+        waiting: list[dict[str, Any]] = []
+        size = left_out = 0
+        for number, sample in enumerate(samples):
+            if keeps is not None and not keeps(sample):
+                left_out += 1
+                continue
+            waiting.append(storable(sample, number))
+            size += size_of(waiting[-1])
+            if size >= _BYTES_AT_ONCE or len(waiting) == _SAMPLES_AT_ONCE:
+                packer.add(waiting)
+                waiting, size = [], 0
+        packer.add(waiting)
+        report = packer.finish(classes)
+    finally:
+        del packer  # a traceback would keep it, and with it the lock on the destination
+    return report | {"left_out": report["left_out"] + left_out}
+
+
+def pack(
+    source: Dataset | Location | Sequence[Location] | Iterable[Sample],
+    dest: Location,
+    *,
+    format: str = "tar",
+    shard_size: int | str = "256M",
+    shuffle: bool = False,
+    seed: int = 0,
+    sort: bool = False,
+    fields: Sequence[str] | None = None,
+    where: str | Sequence[str] = (),
+    filter: Callable[[Sample], bool] | None = None,
+    skip_damaged: bool = False,
+    shrink: int | None = None,
+    quality: int = 90,
+    overwrite: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+) -> dict[str, int]:
+    """Writes a dataset, or any iterable of dicts, to the folder `dest` as shards with an index.
+
+    The same call goes on after a stop. docs/packing.md describes every argument. The result counts
+    "shards", "samples", "bytes", "left_out" and "resumed_shards".
+    """
+    if filter is not None and not callable(filter):
+        raise UsageError(f"filter must be a function of a sample, not {filter!r}; see where=")
+    destination = location("dest", dest)
+    make_options = partial(
+        _core.PackOptions,
+        destination=destination,
+        storage_options=option_texts(storage_values(storage_options)),
+        format=str(format),
+        shard_size=str(shard_size),
+        shuffle=flag("shuffle", shuffle),
+        seed=whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64,
+        sort=flag("sort", sort),
+        fields=[] if fields is None else texts("fields", fields),
+        where=texts("where", where),
+        skips_damaged=flag("skip_damaged", skip_damaged),
+        shrink=0 if shrink is None else whole_number("shrink", shrink, 1),
+        quality=whole_number("quality", quality),
+        overwrite=flag("overwrite", overwrite),
+    )
+    options = make_options()
+    opened: Any = source
+    if _names_files(source):
+        opened = Dataset(opened, storage_options=storage_options)
+    if isinstance(opened, Dataset):
+        numbers = None if filter is None else _chosen(opened, filter)
+        report = _core.pack(opened._native, options, numbers)
+        report["left_out"] += 0 if numbers is None else len(opened) - len(numbers)
+    elif isinstance(opened, Mapping) or not (
+        isinstance(opened, Iterable) or hasattr(opened, "__getitem__")
+    ):
+        raise UsageError(f"source must be a dataset, a path or dicts, not {type(source).__name__}")
+    elif shuffle or sort:
+        options.check_destination()
+        report = _pack_through_cache(opened, destination, make_options, filter)
+    else:
+        report = _pack_samples(opened, options, filter)
+    log_warnings(report.pop("warnings"))
+    return report
+
+
+@contextmanager
+def _scratch(folder: Path) -> Iterator[None]:
+    """Its name is fixed, so that the next run removes what a killed one has left."""
+    folder.parent.mkdir(exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        with suppress(OSError):  # some file systems have no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            yield
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _pack_through_cache(
+    samples: Any,
+    destination: str,
+    make_options: Callable[..., _core.PackOptions],
+    keeps: Callable[[Sample], bool] | None,
+) -> dict[str, Any]:
+    """An order needs all samples, so they are first packed as they come."""
+    name = hashlib.sha256(os.fsencode(destination)).hexdigest()[:16]
+    folder = Path(_core.cache_folder(), "packing", name)
+    as_they_come = {"shuffle": False, "sort": False, "shard_size": "256M"}
+    with _scratch(folder):
+        first = _pack_samples(
+            samples,
+            make_options(destination=str(folder), storage_options={}, **as_they_come),
+            keeps,
+        )
+        options = make_options(fields=[], where=[], shrink=0, skips_damaged=False)
+        report = _core.pack(Dataset(folder)._native, options, None)
+    return report | {
+        "left_out": first["left_out"],
+        "warnings": first["warnings"] + report["warnings"],
+    }
+
+
+def verify(source: Dataset | Location | Sequence[Location]) -> dict[int, str]:
+    """Reads and decodes every sample, and gives what is wrong with each bad one, by its number."""
+    dataset = source if isinstance(source, Dataset) else Dataset(source)
+    return _core.verify(dataset._native)

@@ -1,0 +1,34 @@
+"""Finds a loader's data-parallel coordinates."""
+
+import sys
+from typing import Any, NamedTuple
+
+from headrace import _core
+from headrace._errors import UsageError
+
+NO_LAUNCHER = "the default"
+
+
+class Ranks(NamedTuple):
+    rank: int
+    world_size: int
+    origin: str
+
+
+def _from_torch(group: Any) -> Ranks | None:
+    # Only a program that has imported it can have a process group.
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        if group is not None:
+            raise UsageError("group= needs an initialised torch.distributed")
+        return None
+    rank = distributed.get_rank(group)
+    if rank < 0:
+        raise UsageError("this process is not a member of group=")
+    origin = "torch.distributed" if group is None else "group="
+    return Ranks(rank, distributed.get_world_size(group), origin)
+
+
+def find_ranks(group: Any) -> Ranks:
+    """From `group`, torch.distributed, or the launcher's environment."""
+    return _from_torch(group) or Ranks(*_core.ranks_from_environment())

@@ -1,0 +1,127 @@
+"""Gives the values of a Python sample the forms in which the core packs them."""
+
+import io
+import json
+import numbers
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from headrace._errors import UsageError
+
+_PICTURE_FORMATS = {"jpg": "JPEG", "jpeg": "JPEG", "webp": "WEBP", "bmp": "BMP"}
+
+
+def _json_default(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    raise TypeError(f"{type(value).__name__} has no stored form")
+
+
+def _array(value: Any) -> Any:
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufc":
+        return json.dumps(array.tolist(), default=_json_default).encode()
+    native = array.astype(array.dtype.newbyteorder("="), copy=False)
+    return native.dtype.name, native.shape, native.tobytes()
+
+
+def _picture(image: Any, ending: str) -> Any:
+    """Without loss, unless the field's name asks for a format."""
+    kind = _PICTURE_FORMATS.get(ending, "PNG")
+    if image.mode in ("I", "F") or (image.mode.startswith("I;") and kind != "PNG"):
+        return _array(image)
+    fits = ("L", "RGB") if kind == "JPEG" else ("1", "L", "LA", "P", "I;16", "I;16B", "RGB", "RGBA")
+    out = io.BytesIO()
+    (image if image.mode in fits else image.convert("RGB")).save(out, kind, quality=95)
+    return out.getvalue()
+
+
+def _is_file(value: Any) -> bool:
+    """As Hugging Face has a picture or a sound."""
+    return isinstance(value, Mapping) and set(value) == {"bytes", "path"}
+
+
+def _is_picture(value: Any) -> bool:
+    return hasattr(value, "save") and hasattr(value, "getbands")
+
+
+def _is_flat_numbers(value: Any) -> bool:
+    kinds = set(map(type, value))
+    return kinds <= {int, float} and (float in kinds or max(map(abs, value)) < 2**63)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict | list)
+    except ValueError:
+        return False
+
+
+def _stored(name: str, value: Any) -> Any:
+    ending = name.rpartition(".")[2].lower()
+    if isinstance(value, bytes | bytearray | memoryview):
+        return bytes(value)
+    if isinstance(value, str) and (ending != "json" or _is_json(value)):
+        return value.encode("utf-8", "surrogateescape")
+    if ending == "json":
+        return json.dumps(value, default=_json_default).encode()
+    if isinstance(value, numbers.Integral):
+        return int(value) if -(2**63) <= int(value) < 2**63 else str(value).encode()
+    if isinstance(value, float):
+        return float(value)
+    if _is_file(value):
+        return Path(value["path"]).read_bytes() if value["bytes"] is None else value["bytes"]
+    if _is_picture(value):
+        return _picture(value, ending)
+    is_list = isinstance(value, list | tuple)
+    if is_list and all(
+        isinstance(one, bytes) or _is_file(one) or _is_picture(one) for one in value
+    ):
+        return [bytes(_stored(name, one)) for one in value]
+    if hasattr(value, "__array__") and ending in ("png", *_PICTURE_FORMATS):
+        raise ValueError("it is an array, but named like a picture; give a Pillow image")
+    if hasattr(value, "__array__") or (is_list and _is_flat_numbers(value)):
+        return _array(value)
+    return json.dumps(value, default=_json_default).encode()
+
+
+def storable(sample: Any, number: int) -> dict[str, Any]:
+    if not isinstance(sample, Mapping):
+        raise UsageError(f"sample {number} is a {type(sample).__name__}, not a dict")
+    fields = {}
+    for name, value in sample.items():
+        if not isinstance(name, str):
+            raise UsageError(f"sample {number} has a field named {name!r}, which is no text")
+        is_bookkeeping = name.startswith("__") and name not in ("__key__", "__record__")
+        if value is None or is_bookkeeping:
+            continue
+        try:
+            is_numeric_key = name == "__key__" and not isinstance(value, str | bytes)
+            fields[name] = _stored(name, str(value) if is_numeric_key else value)
+        except (TypeError, ValueError, OSError) as error:
+            raise UsageError(
+                f"sample {number}: field '{name}' cannot be packed: {error}"
+            ) from error
+    return fields
+
+
+def size_of(fields: Mapping[str, Any]) -> int:
+    parts = (part for v in fields.values() for part in (v if isinstance(v, list | tuple) else [v]))
+    return sum(len(part) if isinstance(part, bytes) else 8 for part in parts)
+
+
+def undecoded(samples: Any) -> tuple[Iterable[Any], list[str]]:
+    """A Hugging Face dataset with its files left as they are stored, and its class names."""
+    features = getattr(samples, "features", None)
+    if not isinstance(features, Mapping) or not hasattr(samples, "cast_column"):
+        return samples, []
+    for name, feature in features.items():
+        if getattr(feature, "decode", None) is True:
+            samples = samples.cast_column(name, type(feature)(decode=False))
+    labels = [feature.names for feature in features.values() if hasattr(feature, "names")]
+    return samples, [str(name) for name in labels[0]] if len(labels) == 1 else []

@@ -1,0 +1,34 @@
+"""Token files for language models, cut into sequences."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from headrace._checks import dtype_name, whole_number
+from headrace._dataset import Dataset, Location, Opening, locations, storage_values
+from headrace._log import log_warnings
+
+
+class Tokens(Dataset):
+    """Flat token files, `.npy` arrays or Megatron `.bin`/`.idx` pairs, joined end to end.
+
+    The field "tokens" of sample `i` is the tokens from `i * sequence_length` up to
+    `(i + 1) * sequence_length + overlap`, as int64. `dtype` is the stored type, needed where a file
+    has no header. With Megatron's index, "boundaries" is True where a document begins.
+    """
+
+    def __init__(
+        self,
+        source: Location | Sequence[Location],
+        sequence_length: int,
+        *,
+        dtype: Any = None,
+        overlap: int = 0,
+        storage_options: Mapping[str, Any] | None = None,
+    ) -> None:
+        tokens = (
+            whole_number("sequence_length", sequence_length, 1),
+            whole_number("overlap", overlap),
+            "" if dtype is None else dtype_name(dtype),
+        )
+        self._open(Opening(locations(source), storage_values(storage_options), tokens=tokens))
+        log_warnings(self._native.warnings)

@@ -1,0 +1,134 @@
+"""Picture transforms, with torchvision's names, arguments and meaning."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from headrace import _core
+from headrace._checks import flag, items, one_of, real_number, whole_number
+from headrace._described import Described
+
+Size = int | Sequence[int]
+
+_LARGEST = 2**31 - 1
+_PILLOW_FILTERS = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+
+
+def _sides(size: Size) -> list[int]:
+    return [whole_number("size", side, 1, _LARGEST) for side in items("size", size, (1, 2))]
+
+
+def _height_and_width(size: Size) -> tuple[int, int]:
+    sides = _sides(size)
+    return sides[0], sides[-1]
+
+
+def _interpolation(mode: Any) -> _core.Interpolation:
+    """From a name, torchvision's InterpolationMode or Pillow's Resampling."""
+    value = getattr(mode, "value", mode)
+    name = _PILLOW_FILTERS.get(value, value) if isinstance(value, int) else value
+    name = "nearest" if name == "nearest-exact" else name
+    return _core.Interpolation[one_of("interpolation", name, _core.Interpolation.__members__)]
+
+
+def _antialias(value: bool | None) -> bool:
+    return value is not None and flag("antialias", value)
+
+
+def _bounds(name: str, value: Sequence[float]) -> tuple[float, float]:
+    least, most = (real_number(name, item) for item in items(name, value, (2,)))
+    return least, most
+
+
+class Transform(Described):
+    """A step of `Image(transforms=...)`. Steps are fused, and run in C++."""
+
+    _native: _core.Transform
+
+
+class Resize(Transform):
+    """To (height, width), or with one number, the shorter side to that."""
+
+    def __init__(
+        self,
+        size: Size | None,
+        interpolation: Any = "bilinear",
+        max_size: int | None = None,
+        antialias: bool | None = True,
+    ) -> None:
+        sides = [] if size is None else _sides(size)
+        self._native = _core.Transform.resize(
+            (sides[0], sides[1]) if len(sides) == 2 else None,
+            sides[0] if len(sides) == 1 else None,
+            None if max_size is None else whole_number("max_size", max_size, 1, _LARGEST),
+            _interpolation(interpolation),
+            _antialias(antialias),
+        )
+
+
+class CenterCrop(Transform):
+    """The middle of the picture; a smaller picture is padded with black."""
+
+    def __init__(self, size: Size) -> None:
+        self._native = _core.Transform.center_crop(_height_and_width(size))
+
+
+class RandomCrop(Transform):
+    """A crop at a random place. `padding` is one number, (x, y) or (left, top, right, bottom)."""
+
+    def __init__(
+        self,
+        size: Size,
+        padding: int | Sequence[int] | None = None,
+        pad_if_needed: bool = False,
+        fill: int | Sequence[int] = 0,
+        padding_mode: str = "constant",
+    ) -> None:
+        sides = items("padding", 0 if padding is None else padding, (1, 2, 4))
+        colour = items("fill", fill, (1, 3, 4))
+        colour = colour * 4 if len(colour) == 1 else [*colour, 255]
+        self._native = _core.Transform.random_crop(
+            _height_and_width(size),
+            [whole_number("padding", side, 0, _LARGEST) for side in (sides * 4)[:4]],
+            flag("pad_if_needed", pad_if_needed),
+            [whole_number("fill", value, 0, 255) for value in colour[:4]],
+            _core.PadMode[one_of("padding_mode", padding_mode, _core.PadMode.__members__)],
+        )
+
+
+class RandomResizedCrop(Transform):
+    """A random part of the picture, resized. Only that part of a JPEG is fully decoded."""
+
+    def __init__(
+        self,
+        size: Size,
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: Any = "bilinear",
+        antialias: bool | None = True,
+    ) -> None:
+        self._native = _core.Transform.random_resized_crop(
+            _height_and_width(size),
+            _bounds("scale", scale),
+            _bounds("ratio", ratio),
+            _interpolation(interpolation),
+            _antialias(antialias),
+        )
+
+
+class RandomHorizontalFlip(Transform):
+    """Mirrors the picture with probability `p`."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        self._native = _core.Transform.random_horizontal_flip(real_number("p", p))
+
+
+class Normalize(Transform):
+    """Gives float32: (value / 255 - mean) / std, as ToTensor and Normalize do together."""
+
+    def __init__(
+        self, mean: float | Sequence[float], std: float | Sequence[float], inplace: bool = False
+    ) -> None:
+        self._native = _core.Transform.normalize(
+            [real_number("mean", value) for value in items("mean", mean, (1, 3, 4))],
+            [real_number("std", value) for value in items("std", std, (1, 3, 4))],
+        )

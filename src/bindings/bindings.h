@@ -1,0 +1,14 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace headrace::bindings {
+
+void bind_errors();
+void bind_fields(nanobind::module_& module);
+void bind_stores(nanobind::module_& module);
+void bind_dataset(nanobind::module_& module);
+void bind_jobs(nanobind::module_& module);
+void bind_loader(nanobind::module_& module);
+
+}  // namespace headrace::bindings

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "loader/batch.h"
+
+namespace headrace::bindings {
+
+// Names are bytes to the core. As in os.fsdecode, those that are not UTF-8 survive the round trip.
+nanobind::object to_text(std::string_view bytes);
+nanobind::list to_texts(const std::vector<std::string>& all);
+std::string from_text(nanobind::handle text);
+std::vector<std::string> from_texts(nanobind::handle texts);
+
+// Tensors become NumPy arrays over the same memory.
+nanobind::object to_python(const Value& value);
+nanobind::dict to_python(const Batch& batch);
+
+}  // namespace headrace::bindings

@@ -1,0 +1,119 @@
+#include "loader/loader.h"
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+
+#include "bindings/bindings.h"
+#include "bindings/convert.h"
+#include "bindings/gil.h"
+#include "bindings/handles.h"
+
+namespace headrace::bindings {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size,
+                 const std::optional<nb::dict>& fields, bool shuffle, uint64_t seed,
+                 const std::string& last_batch, bool ordered, bool replace_damaged,
+                 std::variant<uint64_t, double> max_errors, size_t threads,
+                 const std::optional<std::string>& memory, const BlockShuffle* blocks) {
+  LoaderOptions options{
+      batch_size, std::nullopt,    shuffle,    seed,   parse_last_batch(last_batch),
+      ordered,    replace_damaged, max_errors, threads};
+  if (blocks != nullptr) options.blocks = *blocks;
+  if (memory) options.memory = parse_size(*memory);
+  if (fields) {
+    std::vector<Field>& named = options.fields.emplace();
+    for (const auto [name, field] : *fields)
+      named.emplace_back(nb::cast<const Field&>(field)).name = from_text(name);
+  }
+  new (self) Loader(dataset.dataset, std::move(options));
+}
+
+nb::object next(Loader& self, Loader::Pass& pass) {
+  std::optional<Batch> batch;
+  without_gil([&] { batch = self.next(pass); });
+  if (!batch) return nb::none();
+  return to_python(*batch);
+}
+
+nb::dict stats(const Loader& self) {
+  const LoaderStats stats = self.stats();
+  nb::dict result;
+  result["batches"] = stats.batches;
+  result["samples"] = stats.samples;
+  result["replaced"] = stats.replaced;
+  result["wait_seconds"] = stats.wait_seconds;
+  result["decode_seconds"] = stats.decode_seconds;
+  result["bytes_read"] = stats.bytes_read;
+  result["ranges_read"] = stats.ranges_read;
+  result["retries"] = stats.retries;
+  result["read_delay_seconds"] = stats.read_delay_seconds;
+  result["window_bytes"] = stats.window_bytes;
+  result["buffered_bytes"] = stats.buffered_bytes;
+  result["peak_buffered_bytes"] = stats.peak_buffered_bytes;
+  result["memory_bytes"] = stats.memory_bytes;
+  result["threads"] = stats.threads;
+  return result;
+}
+
+Loader::Pass begin(Loader& self) {
+  Loader::Pass pass;
+  without_gil([&] { pass = self.begin(); });
+  return pass;
+}
+
+}  // namespace
+
+void bind_loader(nb::module_& module) {
+  const nb::class_<Loader::Pass> pass(module, "Pass");
+  nb::class_<BlockShuffle>(module, "BlockShuffle")
+      .def(
+          "__init__",
+          [](BlockShuffle* self, const std::string& block, const std::string& window) {
+            const BlockShuffle blocks{parse_size(block), parse_size(window)};
+            if (blocks.block_bytes == 0 || blocks.window_bytes < blocks.block_bytes)
+              fail(ErrorKind::kUsage,
+                   "BlockShuffle needs a block above 0, and a window of at least one block");
+            new (self) BlockShuffle(blocks);
+          },
+          "block"_a, "window"_a);
+  // Whatever may stop a pipeline waits for its threads, and so lets go of the GIL.
+  nb::class_<Loader>(module, "Loader")
+      .def("__init__", &make_loader, "dataset"_a, "batch_size"_a, "fields"_a.none(), "shuffle"_a,
+           "seed"_a, "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
+           "memory"_a.none(), "blocks"_a.none())
+      .def(
+          "set_ranks",
+          [](Loader& self, uint64_t rank, uint64_t world_size, std::string origin) {
+            self.set_ranks({rank, world_size, std::move(origin)});
+          },
+          "rank"_a, "world_size"_a, "origin"_a)
+      .def("steps_per_epoch", &Loader::steps_per_epoch)
+      .def("epoch", &Loader::epoch)
+      .def("step", &Loader::step)
+      .def(
+          "set_epoch",
+          [](Loader& self, uint64_t epoch) { without_gil([&] { self.set_epoch(epoch); }); },
+          "epoch"_a)
+      .def("state", &Loader::state)
+      .def(
+          "restore",
+          [](Loader& self, const std::string& state) { without_gil([&] { self.restore(state); }); },
+          "state"_a)
+      .def("begin", &begin)
+      .def("next", &next, "current"_a)
+      .def("take_warnings", [](Loader& self) { return to_texts(self.take_warnings()); })
+      .def("stats", &stats)
+      .def("close", [](Loader& self) { without_gil([&] { self.close(); }); });
+  module.def("ranks_from_environment", [] {
+    const Ranks ranks = ranks_from_environment();
+    return std::tuple(ranks.rank, ranks.world_size, ranks.origin);
+  });
+}
+
+}  // namespace headrace::bindings

@@ -1,0 +1,14 @@
+#include "bindings/bindings.h"
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro declares it
+NB_MODULE(_core, module) {
+  using namespace headrace::bindings;
+  nanobind::set_leak_warnings(false);  // a loader may well be alive when the interpreter exits
+  module.attr("version") = HEADRACE_VERSION;
+  bind_errors();
+  bind_fields(module);
+  bind_stores(module);
+  bind_dataset(module);
+  bind_jobs(module);
+  bind_loader(module);
+}
