@@ -1,0 +1,22 @@
+"""CPU for each sample of decode + RandomResizedCrop(224) + flip, against PyTorch's DataLoader."""
+
+from functools import partial
+
+from harness import Figure, Setup, column, ratios, trial
+
+
+def run(setup: Setup) -> list[Figure]:
+    files = str(setup.files())
+    ours = partial(trial, "headrace", source=files, output="torch")
+    results = setup.interleave(
+        {"ours": ours, "peer": partial(trial, "dataloader", folder=files), "control": ours}
+    )
+    mine, peer = results["ours"], results["peer"]
+    return [
+        Figure("Headrace, CPU a sample", column(mine, "cpu_ms"), "ms"),
+        Figure("DataLoader with torchvision.io and v2, CPU a sample", column(peer, "cpu_ms"), "ms"),
+        Figure("Headrace", column(mine, "rate"), "samples/s"),
+        Figure("DataLoader", column(peer, "rate"), "samples/s"),
+        Figure("DataLoader's CPU over ours", ratios(peer, mine, "cpu_ms"), "x", at_least=1.5),
+        Figure("Control: our CPU over ours", ratios(results["control"], mine, "cpu_ms"), "x"),
+    ]

@@ -1,0 +1,216 @@
+"""Single measurements. Each runs in a process of its own and prints its result as JSON."""
+
+import json
+import os
+import sys
+import tarfile
+import threading
+import time
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import headrace as hr
+from harness import Result
+
+BATCH = 64
+WARM_UP_BATCHES = 25
+
+
+def make_loader(source: str | list[str], raw: bool = False, **options: Any) -> hr.Loader:
+    picture = hr.Image("jpg", [hr.RandomResizedCrop(224), hr.RandomHorizontalFlip()])
+    fields = {"image": hr.Bytes("jpg") if raw else picture, "label": hr.Int("cls")}
+    return hr.Loader(hr.Dataset(source), BATCH, shuffle=True, fields=fields, **options)
+
+
+def cpu_seconds() -> float:
+    """Of this process and its living children."""
+    total = time.process_time()
+    for task in Path("/proc/self/task").glob("*/children"):
+        for child in task.read_text().split():
+            fields = Path(f"/proc/{child}/stat").read_text().rsplit(")", 1)[1].split()
+            total += (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return total
+
+
+def endless_sizes(loader: Iterable[Any], label: str | int) -> Iterator[int]:
+    while True:
+        for batch in loader:
+            yield len(batch[label])
+
+
+def steady(sizes: Iterator[int], samples: int, warm_up: int = WARM_UP_BATCHES) -> Result:
+    """Over one epoch's worth of samples after the warm-up, so an epoch's end is included."""
+    for _ in range(warm_up):
+        next(sizes)
+    cpu, started, count = cpu_seconds(), time.perf_counter(), 0
+    while count < samples:
+        count += next(sizes)
+    return {
+        "rate": count / (time.perf_counter() - started),
+        "cpu_ms": (cpu_seconds() - cpu) / count * 1000,
+    }
+
+
+def headrace(source: str, raw: bool = False, output: str = "numpy", endpoint: str = "") -> Result:
+    if endpoint:
+        os.environ["AWS_ENDPOINT_URL"] = endpoint
+    started = time.perf_counter()
+    with make_loader(source, raw, output=output) as loader:
+        sizes = endless_sizes(loader, "label")
+        next(sizes)
+        first_batch = time.perf_counter() - started
+        # Raw epochs from a disk or a daemon are over in a moment, so those runs take several.
+        epochs, warm_up = (4, 2 * len(loader)) if raw and not endpoint else (1, WARM_UP_BATCHES)
+        return steady(sizes, epochs * len(loader.dataset), warm_up) | {"first_batch": first_batch}
+
+
+def dataloader(folder: str) -> Result:
+    """As torchvision's guide advises: its own decoder, uint8 tensors, v2 transforms."""
+    import torch
+    from torchvision.datasets import ImageFolder
+    from torchvision.io import ImageReadMode, decode_image
+    from torchvision.transforms import v2
+
+    torch.set_num_threads(1)
+    dataset = ImageFolder(
+        folder,
+        v2.Compose([v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]),
+        loader=lambda path: decode_image(path, mode=ImageReadMode.RGB),
+    )
+    loader = torch.utils.data.DataLoader(
+        dataset,
+        BATCH,
+        shuffle=True,
+        num_workers=len(os.sched_getaffinity(0)),
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
+    return steady(endless_sizes(loader, 1), len(dataset))
+
+
+def threaded_gets(folder: str, client: str) -> Result:
+    """A DataLoader whose workers each make a batch's ranged GETs on 64 threads."""
+    import boto3
+    import torch
+    from botocore.config import Config
+
+    extents = []
+    for shard in sorted(Path(folder).glob("*.tar")):
+        with tarfile.open(shard) as tar:
+            members = tar.getmembers()
+        pairs = zip(members[::2], members[1::2], strict=True)
+        extents += [(shard.name, a.offset, b.offset_data + b.size - 1) for a, b in pairs]
+    local = threading.local()
+
+    @cache
+    def in_worker() -> tuple[ThreadPoolExecutor, Any]:
+        s3 = boto3.client("s3", config=Config(max_pool_connections=64))
+        return ThreadPoolExecutor(64), s3
+
+    def get(number: int) -> bytes:
+        name, first, last = extents[number]
+        if client == "boto3":
+            arguments = {"Bucket": "public", "Key": name, "Range": f"bytes={first}-{last}"}
+            return bytes(in_worker()[1].get_object(**arguments)["Body"].read())
+        if not hasattr(local, "connection"):  # unsigned, with the leanest client that Python has
+            local.connection = HTTPConnection(os.environ["AWS_ENDPOINT_URL"].split("/")[2])
+        local.connection.request("GET", f"/public/{name}", None, {"Range": f"bytes={first}-{last}"})
+        content: bytes = local.connection.getresponse().read()
+        assert len(content) == last + 1 - first
+        return content
+
+    class Ranges(torch.utils.data.Dataset[bytes]):
+        def __len__(self) -> int:
+            return len(extents)
+
+        def __getitems__(self, numbers: list[int]) -> list[bytes]:
+            return list(in_worker()[0].map(get, numbers))
+
+    loader = torch.utils.data.DataLoader(
+        Ranges(),
+        BATCH,
+        shuffle=True,
+        num_workers=len(os.sched_getaffinity(0)),
+        collate_fn=lambda contents: [contents],
+        persistent_workers=True,
+        multiprocessing_context="fork",
+    )
+    return steady(endless_sizes(loader, 0), len(extents) // 2, warm_up=8)
+
+
+def anonymous_mib() -> float:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return sum(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1024
+
+
+def sleeping_consumer(sources: list[str], raw: bool, step_seconds: float) -> Result:
+    """The peak growth of anonymous memory over a whole epoch, with some long pauses in it."""
+    np.zeros(1)
+    baseline = peak = anonymous_mib()
+    done = threading.Event()
+
+    def watch() -> None:
+        nonlocal peak
+        while not done.wait(0.005):
+            peak = max(peak, anonymous_mib())
+
+    threading.Thread(target=watch, daemon=True).start()
+    with make_loader(sources, raw, memory="128MiB") as loader:
+        for step, _ in enumerate(loader):
+            time.sleep(1.0 if step in (0, 10, 100) else step_seconds)
+    done.set()
+    return {"growth": peak - baseline}
+
+
+def headrace_index(tar: str, cache: str) -> Result:
+    """Opening it scans it, and writes its index to the cache folder."""
+    os.environ["HEADRACE_CACHE_DIR"] = cache
+    started = time.perf_counter()
+    samples = len(hr.Dataset(tar))
+    return {"seconds": time.perf_counter() - started, "samples": samples}
+
+
+def tarfile_index(tar: str) -> Result:
+    started = time.perf_counter()
+    with tarfile.open(tar) as archive:
+        extents = [(member.name, member.offset_data, member.size) for member in archive]
+    return {"seconds": time.perf_counter() - started, "members": len(extents)}
+
+
+def webdataset_pack(folder: str, output: str) -> Result:
+    """Until the shards are on the disk, as ours are; and without that wait."""
+    import webdataset
+
+    started = time.perf_counter()
+    with webdataset.ShardWriter(f"{output}/%06d.tar", 10**9, 256 << 20, verbose=0) as writer:
+        for label, kind in enumerate(sorted(Path(folder).iterdir())):
+            for path in sorted(kind.iterdir()):
+                key = f"{kind.name}/{path.stem}"
+                writer.write({"__key__": key, path.suffix[1:]: path.read_bytes(), "cls": label})
+    unsynced = time.perf_counter() - started
+    for shard in Path(output).iterdir():
+        with shard.open("rb") as file:
+            os.fdatasync(file)
+    return {"seconds": time.perf_counter() - started, "unsynced": unsynced}
+
+
+def first_batch(source: str, cache: str) -> Result:
+    """With an empty cache folder. Memory is read once the loader has also filled its window."""
+    os.environ["HEADRACE_CACHE_DIR"] = cache
+    baseline, started = anonymous_mib(), time.perf_counter()
+    fields = {"bin": hr.Bytes("bin"), "label": hr.Int("cls"), "key": hr.Key()}
+    with hr.Loader(hr.Dataset(source), 256, shuffle=True, fields=fields) as loader:
+        next(iter(loader))
+        seconds = time.perf_counter() - started
+        time.sleep(1)
+        return {"seconds": seconds, "mb": (anonymous_mib() - baseline) * 2**20 / 1e6}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](**json.loads(sys.argv[2]))))

@@ -1,0 +1,178 @@
+#include "loader/loader.h"
+
+#include <algorithm>
+#include <numeric>
+#include <thread>
+
+#include "base/random.h"
+#include "net/delay_relay.h"
+#include "node/daemon.h"
+#include "support/fixtures.h"
+
+namespace headrace::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kSamples = 300;
+constexpr size_t kPayload = 20'000;
+
+std::span<const int64_t> numbers_in(const Batch& batch) {
+  return {reinterpret_cast<const int64_t*>(std::get<Tensor>(batch.columns[0].values).data.get()),
+          batch.size};
+}
+
+class ConcurrentLoader : public ::testing::Test {
+ protected:
+  ConcurrentLoader() {
+    for (size_t i = 0; i < 3; ++i)
+      sandbox.write(fmt::format("{}.tar", i), make_numbered_tar(i * 100, 100, kPayload));
+  }
+
+  std::unique_ptr<Daemon> start_daemon(const std::string& listen = "127.0.0.1:0") const {
+    return std::make_unique<Daemon>(DaemonOptions{.roots = {sandbox.root()}, .listen = listen});
+  }
+
+  static std::shared_ptr<const Dataset> open(std::vector<std::string> sources) {
+    return std::make_shared<Dataset>(DatasetOptions{std::move(sources)});
+  }
+
+  static LoaderOptions options(uint64_t batch_size) {
+    return {.batch_size = batch_size,
+            .fields = {{{Field::Type::kInt, "number", {"cls"}},
+                        {Field::Type::kBytes, "payload", {"bin"}}}},
+            .shuffle = true};
+  }
+
+  // Takes batches until the pass ends or `most` are taken, and checks their bytes.
+  static std::vector<int64_t> take(Loader& loader, Loader::Pass& pass, size_t most = SIZE_MAX) {
+    std::vector<int64_t> numbers;
+    for (std::optional<Batch> batch; most-- > 0 && (batch = loader.next(pass));) {
+      const auto& payloads = std::get<std::vector<Value>>(batch->columns[1].values);
+      for (size_t i = 0; i < batch->size; ++i) {
+        numbers.push_back(numbers_in(*batch)[i]);
+        EXPECT_TRUE(std::get<ByteString>(payloads[i]).bytes ==
+                    payload_of(numbers.back(), kPayload));
+      }
+    }
+    return numbers;
+  }
+
+  static std::vector<int64_t> planned(uint64_t epoch) {
+    std::vector<int64_t> numbers(kSamples);
+    for (size_t draw = 0; draw < kSamples; ++draw)
+      numbers[draw] = static_cast<int64_t>(Order(kSamples, true, 0, epoch).sample_at(draw));
+    return numbers;
+  }
+
+  Sandbox sandbox;
+};
+
+TEST_F(ConcurrentLoader, FollowsThePlanAcrossTwoDaemonsAndADiskWhateverItsResources) {
+  const auto near = start_daemon();
+  const auto far = start_daemon();
+  const DelayRelay relay(far->address(), 5ms);
+  const auto dataset = open(
+      {near->url() + "0.tar", sandbox.path("1.tar"), "hr://" + relay.address().text() + "/2.tar"});
+  Random random(1);
+  for (int trial = 0; trial < 10; ++trial) {
+    LoaderOptions chosen = options(1 + random.below(30));
+    chosen.threads = 1 + random.below(6);
+    chosen.memory = kMiB << random.below(5);
+    chosen.ordered = trial % 2 == 0;
+    Loader loader(dataset, chosen);
+    for (uint64_t epoch = 0; epoch < 2; ++epoch) {
+      Loader::Pass pass = loader.begin();
+      std::vector<int64_t> numbers = take(loader, pass);
+      std::vector<int64_t> expected = planned(epoch);
+      ASSERT_EQ(numbers.size(), kSamples);
+      for (size_t begin = 0; !chosen.ordered && begin < kSamples;
+           begin += kUnorderedGroup * chosen.batch_size) {
+        const size_t count = std::min(kUnorderedGroup * chosen.batch_size, kSamples - begin);
+        std::ranges::sort(std::span(numbers).subspan(begin, count));
+        std::ranges::sort(std::span(expected).subspan(begin, count));
+      }
+      ASSERT_EQ(numbers, expected);
+    }
+    EXPECT_LE(loader.stats().peak_buffered_bytes, *chosen.memory);
+  }
+}
+
+TEST_F(ConcurrentLoader, DecodesTheSamePixelsWhateverItsResources) {
+  Members members;
+  Canvas canvas;
+  for (int i = 0; i < 60; ++i)
+    members.emplace_back(
+        fmt::format("{}.jpg", i),
+        i == 7 ? "no picture" : encode_jpeg(make_noise({120 + i, 90}, i, canvas), 95));
+  const auto dataset = open({sandbox.write("pictures.tar", make_tar(members))});
+  std::set<std::vector<std::string>> results;
+  for (const uint64_t threads : {1, 2, 5, 8}) {
+    const Field picture{.type = Field::Type::kImage,
+                        .picture = {{RandomResizedCrop{{40, 40}}, RandomHorizontalFlip{}}}};
+    Loader loader(dataset, {.batch_size = 16,
+                            .fields = {{picture}},
+                            .shuffle = true,
+                            .ordered = threads % 2 == 0,
+                            .replace_damaged = true,
+                            .threads = threads,
+                            .memory = threads * 130 * kKiB});
+    std::vector<std::string> batches;
+    for (Loader::Pass pass = loader.begin(); const auto batch = loader.next(pass);) {
+      batches.emplace_back(std::get<Tensor>(batch->columns[0].values).data.get(),
+                           batch->size * 3 * 40 * 40);
+    }
+    std::ranges::sort(batches);
+    results.insert(batches);
+    EXPECT_EQ(loader.stats().replaced, 1U);
+    EXPECT_LE(loader.stats().peak_buffered_bytes, threads * 130 * kKiB);
+  }
+  EXPECT_EQ(results.size(), 1U);
+}
+
+TEST_F(ConcurrentLoader, ADaemonRestartCostsNoSample) {
+  auto daemon = start_daemon();
+  const std::string address = daemon->address().text();
+  LoaderOptions small = options(10);
+  small.memory = kMiB;
+  Loader loader(open({daemon->url()}), small);
+  Loader::Pass pass = loader.begin();
+  std::vector<int64_t> numbers = take(loader, pass, 3);
+  daemon.reset();
+  std::thread restart([&] {
+    while (loader.stats().retries == 0) std::this_thread::sleep_for(5ms);
+    daemon = start_daemon(address);
+  });
+  std::ranges::copy(take(loader, pass), std::back_inserter(numbers));
+  restart.join();
+  EXPECT_EQ(numbers, planned(0));
+}
+
+TEST_F(ConcurrentLoader, CloseEndsAWaitOnAnotherThread) {
+  auto daemon = start_daemon();
+  Loader loader(open({daemon->url()}), options(10));
+  daemon.reset();
+  Loader::Pass pass = loader.begin();
+  std::thread closer([&] {
+    std::this_thread::sleep_for(50ms);
+    loader.close();
+  });
+  EXPECT_THAT(error_from(ErrorKind::kUsage, [&] { loader.next(pass); }), HasSubstr("closed"));
+  closer.join();
+}
+
+TEST_F(ConcurrentLoader, CanBeMovedWhileReadsAreInFlight) {
+  const auto daemon = start_daemon();
+  Loader loader(open({daemon->url()}), options(5));
+  for (uint64_t epoch = 30; epoch > 0; --epoch) {
+    loader.set_epoch(epoch);
+    Loader::Pass pass = loader.begin();
+    const std::vector<int64_t> numbers = take(loader, pass, epoch % 3);
+    std::vector<int64_t> expected = planned(epoch);
+    expected.resize(numbers.size());
+    ASSERT_EQ(numbers, expected);
+  }
+}
+
+}  // namespace
+}  // namespace headrace::testing

@@ -1,0 +1,184 @@
+"""./run fuzz: runs each libFuzzer target, from seeds that are made here."""
+
+import argparse
+import gzip
+import io
+import json
+import os
+import struct
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+ROOT = Path(__file__).parents[2]
+sys.path.insert(0, str(ROOT / "tests/python"))
+
+import headrace as hr  # noqa: E402
+from samples import (  # noqa: E402
+    bmp_with_runs,
+    encoded,
+    example,
+    mds_shard,
+    megatron_index,
+    npy,
+    picture,
+    record,
+    sequence_example,
+    write_files,
+    write_tar,
+)
+
+PROGRAM = ROOT / "build/asan/headrace_fuzz"
+MEMBERS = [("a/1.txt", b"one"), ("a/1.cls", b"1"), ("b/" + "long" * 30 + ".txt", b"two" * 20)]
+
+
+def written(write):
+    out = io.BytesIO()
+    write(out)
+    return out.getvalue()
+
+
+def zipped(out, method):
+    with zipfile.ZipFile(out, "w", method) as archive:
+        for name, content in MEMBERS:
+            with archive.open(name, "w", force_zip64=name.endswith("cls")) as member:
+                member.write(content)
+
+
+def index_seeds(folder):
+    """A root with one shard is that shard's description, which its pages follow."""
+    files = {"a.jpg": "", "list.csv": "path,label\na.jpg,x\n", "rows.npy": npy(np.eye(3))}
+    write_files(folder, files)
+    hr.pack([{"txt": "a", "cls": 1}], folder / "packed")
+    seeds = [(folder / "packed/headrace.index").read_bytes()]
+    for name in ("list.csv", "rows.npy"):
+        command = [Path(sys.executable).with_name("headrace"), "index", folder / name]
+        subprocess.check_output([*command, "-o", folder / f"{name}.index"])
+        seeds.append((folder / f"{name}.index").read_bytes())
+    return [seed[33:] for seed in seeds]
+
+
+def make_seeds(folder):
+    dialects = (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)
+    tars = [write_tar(folder / "a.tar", MEMBERS, kind).read_bytes()[:5120] for kind in dialects]
+    records = record(example(a=[1, 2], b=[b"x"], c=[0.5]))
+    steps = record(sequence_example({"a": [1]}, s=[[1, 2], [3]], t=[[0.5], [1.5]], u=[[b"x"]]))
+    table = np.zeros(2, [("a", ">i4", (2,)), ("b", "<U3"), ("c", "S2")])
+    arrays = [npy(np.ones((2, 3), "f2")), npy(np.ones((2, 3, 2), order="F")), npy(table)]
+    arrays += [written(lambda out: np.savez_compressed(out, a=np.eye(2), b=np.arange(2)))]
+    arrays += [written(lambda out: np.savez(out, a=np.eye(2), b=np.arange(3)))]
+    row = {"a": {"b": [1, 2.5e3, None]}, "text": "\u00e9\U0001f600\n", "n": float("nan")}
+    box = {"image_id": 1, "bbox": [0, 1, 2, 3], "category_id": 1, "area": 6, "iscrowd": 0}
+    coco = {"images": [{"id": 1, "file_name": "a.jpg"}], "categories": [{"id": 1, "name": "x"}]}
+    panoptic = {"image_id": 1, "file_name": "a.png", "segments_info": [box]}
+    columns = {"a": "str", "b": "ndarray", "c": "pil", "d": "list[png]", "e": "int", "f": "json"}
+    pixel = struct.pack("<3I", 1, 1, 1) + b"L\0"
+    cells = [b"x", b"\x08\x04\x02ab", pixel, struct.pack("<3I", 0, 1, 1) + b"x", bytes(8), b"[1]"]
+    state = {"version": 1, "order": 1, "dataset": f"{1:016x}", "samples": 1000, "seed": 0}
+    state |= {"epoch": 1, "position": 40, "deals": [[0, 2, 10, "shrink"]]}
+    small = picture(9, 7)
+    exif = small.getexif()
+    exif[0x112] = 6
+    sound = np.zeros((40, 2))
+    return {
+        "tar": tars,
+        "zip": [written(lambda out, m=m: zipped(out, m)) for m in (0, zipfile.ZIP_DEFLATED)],
+        "tfrecord": [records * 2, steps],
+        "mds": [mds_shard(columns, [cells] * 2)],
+        "npy": arrays,
+        "jsonl": [f"{json.dumps(row)}\r\n\n[1]\n", json.dumps([row, row], indent=1)],
+        "manifest": [
+            'Title\n\npath;label;mask\n"a;b.jpg";"x ""y""\nz";m.png\nb\\c.png;;\n',
+            "sep=,\nfile,cls\ns3://bucket/a.jpg,1\n".encode("utf-16"),
+            "# note\nmy a.jpg 1 2\n../b.wav\t3\n",
+            json.dumps({"path": "a.jpg", "label": 1} | row),
+        ],
+        "coco": [
+            json.dumps(coco | {"annotations": [one]})
+            for one in (box, panoptic, {"image_id": 1, "caption": "x"})
+        ],
+        "side_files": [
+            megatron_index([[10], [2, 20]]),
+            b"0 %d\n\0" % len(records) + records,
+            b"v1.2 1\ntxt 512 3 a/1.txt cls 1536 1 a/1.cls\n\0" + tars[0][:2048] + bytes(1024),
+            '{"wids_version": 1, "base": "x", "datasets": [{"shardlist": [{"url": "a.tar"}]}]}',
+            '{"shards": [{"raw_data": {"basename": "a.mds"}, "zip_data": null, "samples": 1}]}',
+            "a.tar\nb.tar\n",
+        ],
+        "index": index_seeds(folder),
+        "media": [
+            *(encoded(small, kind, exif=exif) for kind in ("JPEG", "PNG", "WEBP")),
+            *(encoded(small.convert(mode), "BMP") for mode in ("1", "P", "RGB", "RGBA")),
+            *(bmp_with_runs(bits) for bits in (4, 8)),
+            written(lambda out: soundfile.write(out, sound, 8000, format="WAV")),
+        ],
+        "members": [*arrays, json.dumps(row), "[[1, 2], [3, 4]]", "1 0 1", gzip.compress(b"3.0")],
+        "messages": [
+            b"r\x01\0\x01a\x09" + bytes(8) + b"\0\x05",
+            b"e\x01\0\x01a\x09" + bytes(8),
+            b"o\0\x01\x01a\x03tar\0\0\0",
+            "s" + json.dumps(state | {"shuffle": True}),
+            "b" + json.dumps(state | {"shuffle": {"block": 10, "window": 50}}),
+            *("uhttps://a:b@c:1/%20?x", "h[::1]:80", "p{0..3}{a,b}", "g**/[a-c]*.tar", "z1.5GiB"),
+            *("d30ms", "t2013-05-24T00:00:00.5+01:00", "tFri, 24 May 2013 00:00:00 GMT"),
+            *('wa \'b c\' "d\\""', "c__key__<=1", "a[profile a]\ns3 =\n  region = x\n"),
+            "kAccountName=a;AccountKey=YQ==;BlobEndpoint=http://a/b",
+        ],
+    }
+
+
+def run(name, seeds, folder, limits):
+    contents = {f"{name}/{number}": seed for number, seed in enumerate(seeds)}
+    command = ["setarch", os.uname().machine, "-R", PROGRAM, write_files(folder, contents) / name]
+    command += [*limits, "-max_len=8192", "-timeout=30", "-rss_limit_mb=6000"]
+    command += ["-print_final_stats=1", f"-artifact_prefix={PROGRAM.parent}/{name}-"]
+    if subprocess.run([*command[:3], "true"], capture_output=True).returncode != 0:
+        del command[:3]  # as in ./run: fixed addresses, where the machine allows them
+    environment = os.environ | {"HEADRACE_FUZZ_TARGET": name}
+    result = subprocess.run(command, env=environment, capture_output=True)
+    lines = result.stderr.decode(errors="replace").splitlines()
+    if result.returncode != 0:
+        print(
+            f"{name} FAILED",
+            *(line for line in lines if "\tNEW " not in line and "\tREDUCE " not in line),
+            sep="\n",
+            flush=True,
+        )
+    else:
+        print(f"{name}: {next(line for line in lines if line.startswith('Done '))}", flush=True)
+    return result.returncode == 0
+
+
+def main():
+    targets = subprocess.check_output([PROGRAM], text=True).split()
+    parser = argparse.ArgumentParser(prog="./run fuzz", description=__doc__)
+    parser.add_argument("names", nargs="*", help=f"of {', '.join(targets)} (default: all)")
+    parser.add_argument("--seconds", type=int, help="for each (default: a short, seeded run)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(targets):
+        parser.error(f"there is no target {', '.join(unknown)}")
+    limits = (
+        [f"-max_total_time={arguments.seconds}"] if arguments.seconds else ["-seed=1", "-runs=5000"]
+    )
+    with (
+        tempfile.TemporaryDirectory() as name,
+        ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool,
+    ):
+        folder = Path(name)
+        os.environ["HEADRACE_CACHE_DIR"] = str(folder / "cache")
+        seeds = make_seeds(folder)
+        results = list(
+            pool.map(lambda one: run(one, seeds[one], folder, limits), arguments.names or targets)
+        )
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
