@@ -1,7 +1,10 @@
 cmake_minimum_required(VERSION 3.22)
 project(headrace VERSION 0.1.0 LANGUAGES CXX)
 
-option(HEADRACE_PYTHON "Build the Python module" ${SKBUILD})
+if(SKBUILD)  # its value is 2, which option() takes for off
+  set(python_default ON)
+endif()
+option(HEADRACE_PYTHON "Build the Python module" ${python_default})
 option(HEADRACE_TESTS "Add the C++ tests (target: headrace_tests)" OFF)
 option(HEADRACE_WERROR "Treat warnings as errors" OFF)
 option(HEADRACE_FUZZ "Add the fuzzers, which need Clang (target: headrace_fuzz)" OFF)
