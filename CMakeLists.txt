@@ -8,6 +8,7 @@ option(HEADRACE_PYTHON "Build the Python module" ${python_default})
 option(HEADRACE_TESTS "Add the C++ tests (target: headrace_tests)" OFF)
 option(HEADRACE_WERROR "Treat warnings as errors" OFF)
 option(HEADRACE_FUZZ "Add the fuzzers, which need Clang (target: headrace_fuzz)" OFF)
+option(HEADRACE_UNITY "Compile the sources of each folder as one" OFF)
 set(HEADRACE_AUDIO AUTO CACHE STRING "Decode sound with libsndfile: ON, OFF or AUTO")
 set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -25,7 +26,7 @@ endif()
 include(cmake/Dependencies.cmake)
 
 add_library(headrace_options INTERFACE)
-target_include_directories(headrace_options INTERFACE src)
+target_include_directories(headrace_options INTERFACE src include)
 target_compile_definitions(headrace_options INTERFACE HEADRACE_VERSION="${PROJECT_VERSION}")
 target_compile_options(headrace_options INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${HEADRACE_WERROR}>:-Werror>
@@ -45,7 +46,7 @@ if(HEADRACE_FUZZ)
 endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/src/(bindings|cli)/[^/]*$")
+list(FILTER core_sources EXCLUDE REGEX "/src/(api|bindings|cli)/[^/]*$")
 add_library(headrace_core STATIC ${core_sources})
 target_link_libraries(headrace_core
   PUBLIC headrace_options fmt::fmt Threads::Threads PkgConfig::hwy
@@ -65,6 +66,8 @@ if(SKBUILD)
 else()
   install(TARGETS headrace)
 endif()
+
+include(cmake/Library.cmake)
 
 if(HEADRACE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
@@ -91,4 +94,8 @@ if(HEADRACE_TESTS)
     add_executable(headrace_fuzz EXCLUDE_FROM_ALL $<TARGET_OBJECTS:headrace_fuzz_targets>)
     target_link_libraries(headrace_fuzz PRIVATE headrace_core -fsanitize=fuzzer)
   endif()
+endif()
+
+if(HEADRACE_UNITY)
+  include(cmake/Unity.cmake)
 endif()

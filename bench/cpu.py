@@ -1,15 +1,22 @@
-"""CPU for each sample of decode + RandomResizedCrop(224) + flip, against PyTorch's DataLoader."""
+"""CPU for each sample of decode + RandomResizedCrop(224) + flip, against PyTorch's DataLoader.
+
+The recipe adds RandAugment, Normalize and RandomErasing.
+"""
 
 from functools import partial
 
 from harness import Figure, Setup, column, ratios, trial
 
 
-def run(setup: Setup) -> list[Figure]:
+def run(setup: Setup, augments: bool = False) -> list[Figure]:
     files = str(setup.files())
-    ours = partial(trial, "headrace", source=files, output="torch")
+    ours = partial(trial, "headrace", source=files, output="torch", augments=augments)
     results = setup.interleave(
-        {"ours": ours, "peer": partial(trial, "dataloader", folder=files), "control": ours}
+        {
+            "ours": ours,
+            "peer": partial(trial, "dataloader", folder=files, augments=augments),
+            "control": ours,
+        }
     )
     mine, peer = results["ours"], results["peer"]
     return [
@@ -17,6 +24,11 @@ def run(setup: Setup) -> list[Figure]:
         Figure("DataLoader with torchvision.io and v2, CPU a sample", column(peer, "cpu_ms"), "ms"),
         Figure("Headrace", column(mine, "rate"), "samples/s"),
         Figure("DataLoader", column(peer, "rate"), "samples/s"),
-        Figure("DataLoader's CPU over ours", ratios(peer, mine, "cpu_ms"), "x", at_least=1.5),
+        Figure(
+            "DataLoader's CPU over ours",
+            ratios(peer, mine, "cpu_ms"),
+            "x",
+            at_least=2 if augments else 1.5,
+        ),
         Figure("Control: our CPU over ours", ratios(results["control"], mine, "cpu_ms"), "x"),
     ]

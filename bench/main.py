@@ -7,6 +7,7 @@ import platform
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import accuracy
@@ -15,10 +16,13 @@ import distance
 import formats
 import memory
 import stores
+import tuning
 from harness import ROOT, Figure, Setup
 
 BENCHMARKS: dict[str, Callable[[Setup], list[Figure]]] = {
     "cpu": cpu.run,
+    "recipe": partial(cpu.run, augments=True),
+    "tuning": tuning.run,
     "distance": distance.run,
     "accuracy": accuracy.run,
     "memory": memory.run,

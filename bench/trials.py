@@ -1,5 +1,6 @@
 """Single measurements. Each runs in a process of its own and prints its result as JSON."""
 
+import itertools
 import json
 import os
 import sys
@@ -20,10 +21,16 @@ from harness import Result
 
 BATCH = 64
 WARM_UP_BATCHES = 25
+MEAN_AND_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def make_loader(source: str | list[str], raw: bool = False, **options: Any) -> hr.Loader:
-    picture = hr.Image("jpg", [hr.RandomResizedCrop(224), hr.RandomHorizontalFlip()])
+def make_loader(
+    source: str | list[str], raw: bool = False, augments: bool = False, **options: Any
+) -> hr.Loader:
+    steps = [hr.RandomResizedCrop(224), hr.RandomHorizontalFlip()]
+    if augments:
+        steps += [hr.RandAugment(), hr.Normalize(*MEAN_AND_STD), hr.RandomErasing(0.25)]
+    picture = hr.Image("jpg", steps)
     fields = {"image": hr.Bytes("jpg") if raw else picture, "label": hr.Int("cls")}
     return hr.Loader(hr.Dataset(source), BATCH, shuffle=True, fields=fields, **options)
 
@@ -57,11 +64,11 @@ def steady(sizes: Iterator[int], samples: int, warm_up: int = WARM_UP_BATCHES) -
     }
 
 
-def headrace(source: str, raw: bool = False, output: str = "numpy", endpoint: str = "") -> Result:
+def headrace(source: str, raw: bool = False, endpoint: str = "", **options: Any) -> Result:
     if endpoint:
         os.environ["AWS_ENDPOINT_URL"] = endpoint
     started = time.perf_counter()
-    with make_loader(source, raw, output=output) as loader:
+    with make_loader(source, raw, **options) as loader:
         sizes = endless_sizes(loader, "label")
         next(sizes)
         first_batch = time.perf_counter() - started
@@ -70,7 +77,7 @@ def headrace(source: str, raw: bool = False, output: str = "numpy", endpoint: st
         return steady(sizes, epochs * len(loader.dataset), warm_up) | {"first_batch": first_batch}
 
 
-def dataloader(folder: str) -> Result:
+def dataloader(folder: str, augments: bool = False) -> Result:
     """As torchvision's guide advises: its own decoder, uint8 tensors, v2 transforms."""
     import torch
     from torchvision.datasets import ImageFolder
@@ -78,9 +85,13 @@ def dataloader(folder: str) -> Result:
     from torchvision.transforms import v2
 
     torch.set_num_threads(1)
+    steps = [v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]
+    if augments:
+        steps += [v2.RandAugment(), v2.ToDtype(torch.float32, scale=True)]
+        steps += [v2.Normalize(*MEAN_AND_STD, inplace=True), v2.RandomErasing(0.25, inplace=True)]
     dataset = ImageFolder(
         folder,
-        v2.Compose([v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]),
+        v2.Compose(steps),
         loader=lambda path: decode_image(path, mode=ImageReadMode.RGB),
     )
     loader = torch.utils.data.DataLoader(
@@ -92,6 +103,49 @@ def dataloader(folder: str) -> Result:
         multiprocessing_context="fork",
     )
     return steady(endless_sizes(loader, 1), len(dataset))
+
+
+def paced(
+    workload: str, source: str, seconds: float = 2, rate: float = 0, **options: Any
+) -> Result:
+    """With `rate`, the trainer sleeps so long that it takes that many samples a second.
+
+    It is stalled for all the time that it does not sleep or drop its batch, over at least an epoch.
+    """
+    label = hr.Int("cls")
+    crop = hr.RandomResizedCrop(224 if workload == "photographs" else 32)
+    fields, size = {
+        "photographs": (
+            {"it": hr.Image("jpg", [crop, hr.RandomHorizontalFlip()]), "label": label},
+            64,
+        ),
+        "thumbnails": (
+            {"it": hr.Image("jpg", [crop, hr.RandomHorizontalFlip()]), "label": label},
+            256,
+        ),
+        "records": ({"it": hr.Bytes("bin"), "label": label}, 16),
+        "tokens": ({"it": hr.Array("tokens")}, 256),
+    }[workload]
+    dataset = hr.Tokens(source, 4096) if workload == "tokens" else hr.Dataset(source)
+    with hr.Loader(dataset, size, fields=fields, shuffle=True, **options) as loader:
+        batches = itertools.chain.from_iterable(itertools.repeat(loader))
+
+        def run_for(duration: float, samples: int) -> Result:
+            cpu, started, count, stalled = cpu_seconds(), time.perf_counter(), 0, 0.0
+            while count < samples or time.perf_counter() - started < duration:
+                asked = time.perf_counter()
+                batch = next(batches)
+                stalled += time.perf_counter() - asked
+                count += len(batch["it"])
+                if rate:
+                    time.sleep(size / rate)
+                del batch
+            taken = time.perf_counter() - started
+            cpu_ms = (cpu_seconds() - cpu) / count * 1000
+            return {"rate": count / taken, "cpu_ms": cpu_ms, "stalled": stalled / taken * 100}
+
+        run_for(0.7, 0)
+        return run_for(seconds, len(dataset) if rate else 0)
 
 
 def threaded_gets(folder: str, client: str) -> Result:

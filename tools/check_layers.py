@@ -6,7 +6,7 @@ from pathlib import Path
 
 # From the top down, as in docs/architecture.md.
 ROWS = [
-    ["bindings", "cli"],
+    ["api", "bindings", "cli"],
     ["loader", "node", "mount", "jobs"],
     ["plan", "decode", "dataset", "energy"],
     ["cache", "writeback"],
@@ -24,6 +24,8 @@ def is_allowed(folder: str, header: str, is_quoted: bool) -> bool:
     if header.startswith(PYTHON_HEADERS):
         return folder == "bindings" and not header.startswith("torch/")
     target = header.split("/")[0]
+    if target == "headrace":  # the public headers need no layer
+        return True
     if target not in DEPTH:
         return not is_quoted
     return ".." not in header and (target == folder or DEPTH[target] > DEPTH[folder])

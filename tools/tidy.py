@@ -1,4 +1,4 @@
-"""Runs clang-tidy on every C++ file whose content, headers, flags or checks have changed."""
+"""Runs clang-tidy on every compiled unit whose content, headers, flags or checks have changed."""
 
 import hashlib
 import json
@@ -12,7 +12,7 @@ from pathlib import Path
 
 TIDY = "clang-tidy-19"
 ROOT = Path(__file__).resolve().parents[1]
-INCLUDE_FOLDERS = [ROOT / "src", ROOT / "tests/cpp", ROOT / "tests/fuzz"]
+INCLUDE_FOLDERS = [ROOT / "include", ROOT / "src", ROOT / "tests/cpp", ROOT / "tests/fuzz"]
 CLEAN = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "headrace-tidy"
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 
@@ -20,7 +20,8 @@ INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 @cache
 def direct_includes(path: Path) -> list[Path]:
     names = INCLUDE.findall(path.read_text())
-    return [top / name for name in names for top in INCLUDE_FOLDERS if (top / name).exists()]
+    found = (top / name for name in names for top in INCLUDE_FOLDERS)
+    return [header for header in dict.fromkeys(found) if header.exists()]
 
 
 def with_includes(path: Path) -> list[Path]:
@@ -33,7 +34,7 @@ def with_includes(path: Path) -> list[Path]:
 def key_of(entry: dict[str, str], setup: bytes) -> str:
     digest = hashlib.sha256(setup + entry["command"].replace(str(ROOT), "").encode())
     for file in with_includes(Path(entry["file"])):
-        digest.update(file.read_bytes())
+        digest.update(file.read_bytes().replace(bytes(ROOT), b""))
     return digest.hexdigest()
 
 
@@ -54,14 +55,16 @@ def main(build: Path) -> int:
     entries = [
         entry
         for entry in json.loads((build / "compile_commands.json").read_text())
-        if any(Path(entry["file"]).is_relative_to(top) for top in INCLUDE_FOLDERS)
+        if "site-packages" not in entry["file"]
     ]
+    # The largest first, so that none is left to run alone at the end.
+    entries.sort(key=lambda entry: -len(with_includes(Path(entry["file"]))))
     setup = subprocess.check_output([TIDY, "--version"]).splitlines()[0]
     setup += (ROOT / ".clang-tidy").read_bytes()
     CLEAN.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         results = list(pool.map(lambda entry: check(entry, build, setup), entries))
-    print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
+    print(f"clang-tidy: {sum(results)} of {len(results)} units are clean")
     return 0 if results and all(results) else 1
 
 

@@ -1,7 +1,9 @@
 """Argument checks that give a UsageError with the argument's name."""
 
+import math
 import numbers
 import operator
+import reprlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -22,9 +24,15 @@ def whole_number(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -
     return number
 
 
-def real_number(name: str, value: Any) -> float:
+def seed_number(value: Any) -> int:
+    return whole_number("seed", value, -(2**63), 2**64 - 1) % 2**64
+
+
+def real_number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise UsageError(f"{name} must be a number, not {value!r}")
+    if float(value) < least or float(value) > most:
+        raise UsageError(f"{name} must be from {least} to {most}, not {value!r}")
     return float(value)
 
 
@@ -51,6 +59,19 @@ def items(name: str, value: Any, counts: Collection[int]) -> list[Any]:
     return result
 
 
+def number_array(name: str, values: Any, kinds: str) -> np.ndarray[Any, Any]:
+    """A flat array of one of these NumPy kinds."""
+    try:
+        is_listed = hasattr(values, "__array__") or isinstance(values, list | tuple | range)
+        array = np.asarray(values if is_listed else list(values))
+    except (TypeError, ValueError):
+        array = np.asarray(None)
+    if array.ndim != 1 or (array.dtype.kind not in kinds and len(array)):
+        wanted = "numbers" if "f" in kinds else "whole numbers"
+        raise UsageError(f"{name} must be a flat list of {wanted}, not {reprlib.repr(values)}")
+    return array
+
+
 def texts(name: str, value: Any) -> list[str]:
     """One text or a sequence of them, as a list."""
     result = list(value) if isinstance(value, list | tuple) else [value]
@@ -61,6 +82,8 @@ def texts(name: str, value: Any) -> list[str]:
 
 def dtype_name(value: Any) -> str:
     """Of a NumPy or torch type, or of its name."""
+    if str(value).removeprefix("torch.") == "bfloat16":
+        return "bfloat16"
     try:
         dtype = np.dtype(str(value).removeprefix("torch.") if "torch." in str(value) else value)
     except TypeError:

@@ -2,16 +2,35 @@
 
 import operator
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, SupportsIndex
 
-from headrace import _core, _foreign
+import numpy as np
+
+from headrace import _core, _foreign, _objects
 from headrace._bridged import Servers
-from headrace._checks import option_texts
+from headrace._checks import number_array, option_texts, seed_number, whole_number
 from headrace._errors import ChangedError, SampleIndexError, UsageError
 from headrace._log import log_warnings
 
 Location = str | os.PathLike[str]
+
+
+class Indexable(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, number: int, /) -> Any: ...
+
+
+def names_files(source: Any) -> bool:
+    places = source if isinstance(source, list | tuple) and source else [source]
+    return all(isinstance(place, str | os.PathLike) for place in places)
+
+
+def _is_object(source: Any) -> bool:
+    if isinstance(source, list | tuple):  # one that starts with a path is a list of paths
+        return bool(source) and not isinstance(source[0], str | bytes | os.PathLike)
+    is_indexable = hasattr(source, "__len__") and hasattr(source, "__getitem__")
+    return is_indexable and not isinstance(source, str | bytes | os.PathLike)
 
 
 def location(name: str, value: Any) -> str:
@@ -21,7 +40,7 @@ def location(name: str, value: Any) -> str:
     return _core.absolute(os.fsdecode(value))
 
 
-def locations(source: Location | Sequence[Location]) -> list[str]:
+def locations(source: Any) -> list[str]:
     sources = source if isinstance(source, list | tuple) else [source]
     return [location("source", one) for one in sources]
 
@@ -51,18 +70,29 @@ class Dataset:
     overrides recognition by content. `labels="folder"` makes the field "cls" from the folders
     inside an archive. `root` says where a manifest's paths start, and `index` where the index is,
     when not in their usual places. `storage_options` holds tokens, certificates and deadlines.
+
+    `source` may also be any object with `__len__` and `__getitem__`. One thread calls it, or
+    `threads` if it can bear that.
     """
 
     def __init__(
         self,
-        source: Location | Sequence[Location],
+        source: Location | Sequence[Location] | Indexable,
         *,
         format: str | None = None,
         labels: str | None = None,
         root: Location | None = None,
         index: Location | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        threads: int = 1,
     ) -> None:
+        if _is_object(source):
+            if any(option is not None for option in (format, labels, root, index, storage_options)):
+                raise UsageError(
+                    "format, labels, root, index and storage_options are for paths and URLs"
+                )
+            self._wrap(source, whole_number("threads", threads, 1, 1024))
+            return
         self._open(
             Opening(
                 locations(source),
@@ -76,7 +106,7 @@ class Dataset:
         log_warnings(self._native.warnings)
 
     def _open(self, opening: Opening) -> None:
-        self._opening = opening
+        self._recipe: tuple[Any, ...] = ("_open", opening)  # the call that makes it again
         self._servers: list[Servers] = []
         places = filter(None, [*opening.sources, opening.index_location, opening.root])
         if any(map(_core.is_foreign, places)):
@@ -92,6 +122,63 @@ class Dataset:
             self._servers[0].bridge if self._servers else None,
             self._start_pyarrow,
         )
+
+    def _wrap(self, source: Any, threads: int) -> None:
+        self._recipe = ("_wrap", source, threads)
+        self._servers = [_objects.start_servers(source, threads)]
+        name = type(source).__name__
+        self._native = _core.objects(self._servers[0].bridge, name, len(source), threads)
+
+    def _compose(self, maker: str, parts: "Dataset | list[Dataset]", *arguments: Any) -> None:
+        self._recipe = ("_compose", maker, parts, *arguments)  # it also keeps the parts alive
+        natives = [part._native for part in parts] if isinstance(parts, list) else parts._native
+        self._native = getattr(_core, maker)(natives, *arguments)
+
+    def subset(self, indices: Iterable[int]) -> "Dataset":
+        """The samples with these numbers, in this order, or those where a mask of bools is True."""
+        numbers = number_array("indices", indices, "biu")
+        if numbers.dtype == bool and len(numbers) != len(self):
+            raise UsageError(f"the mask has {len(numbers)} values, for {len(self)} samples")
+        numbers = np.flatnonzero(numbers) if numbers.dtype == bool else numbers
+        for number in (int(numbers.min()), int(numbers.max())) if len(numbers) else ():
+            self._require_sample(number)
+        return _composed(
+            "subset", self, (numbers.astype(np.int64) % max(len(self), 1)).astype(np.uint64)
+        )
+
+    def split(self, fractions: Sequence[float], seed: int = 0) -> list["Dataset"]:
+        """Random parts that share no sample. `fractions` sum to 1, or are counts."""
+        shares = number_array("fractions", fractions, "iuf").tolist()
+        parts = _core.split(self._native, shares, seed_number(seed))
+        return [_composed("subset", self, numbers) for numbers in parts]
+
+    def weighted(self, weights: Iterable[float], length: int | None = None) -> "Dataset":
+        """Each epoch draws `length` samples anew, each in proportion to its weight."""
+        values = number_array("weights", weights, "biuf").astype(np.float64)
+        return _composed("weighted", self, values, _length(length))
+
+    def balanced(self, label: str | Iterable[Any] = "cls", length: int | None = None) -> "Dataset":
+        """Each epoch draws `length` samples, equally many of each class.
+
+        `label` is the field with the class numbers, which is read now, or each sample's class.
+        """
+        draws = _length(length)
+        labels = (
+            self._labels(label) if isinstance(label, str) else number_array("label", label, "biuUS")
+        )
+        numbers = np.unique(labels, return_inverse=True)[1].astype(np.int64)
+        return _composed("balanced", self, numbers, draws)
+
+    def _labels(self, field: str) -> Any:
+        from headrace._fields import Int
+        from headrace._loader import Loader
+
+        with Loader(self, 256, fields={"label": Int(field)}, world_size=1) as loader:
+            return np.concatenate([batch["label"] for batch in loader])
+
+    def _require_sample(self, number: int) -> None:
+        if not -len(self) <= number < len(self):
+            raise SampleIndexError(f"there is no sample {number} among {len(self)}")
 
     def _start_pyarrow(self) -> _core.Bridge:
         try:
@@ -120,8 +207,7 @@ class Dataset:
             position = operator.index(number)
         except TypeError:
             raise UsageError(f"samples are found by their number, not by {number!r}") from None
-        if not -len(self) <= position < len(self):
-            raise SampleIndexError(f"there is no sample {position} among {len(self)}")
+        self._require_sample(position)
         return self._native.read(position % len(self))
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -131,9 +217,55 @@ class Dataset:
         return f"<headrace.{type(self).__name__} of {len(self)} samples with fields {self.fields}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"opening": tuple(self._opening), "fingerprint": self._native.fingerprint}
+        return {"recipe": self._recipe, "fingerprint": self._native.fingerprint}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._open(Opening(*state["opening"]))
+        method, *arguments = state["recipe"]
+        getattr(self, method)(*arguments)
         if self._native.fingerprint != state["fingerprint"]:
             raise ChangedError("the dataset's samples have changed since it was pickled")
+
+
+def _length(length: int | None) -> int | None:
+    return None if length is None else whole_number("length", length, 1)
+
+
+def _composed(maker: str, parts: Dataset | list[Dataset], *arguments: Any) -> Dataset:
+    dataset = Dataset.__new__(Dataset)
+    dataset._compose(maker, parts, *arguments)
+    log_warnings(dataset._native.warnings)
+    return dataset
+
+
+def _datasets(datasets: Iterable[Dataset]) -> list[Dataset]:
+    parts = (
+        list(datasets)
+        if isinstance(datasets, Iterable) and not isinstance(datasets, Dataset)
+        else [None]
+    )
+    if not all(isinstance(part, Dataset) for part in parts):
+        raise UsageError("datasets must be a list of hr.Dataset")
+    return [part for part in parts if part is not None]
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """The samples of each dataset, one dataset after another."""
+    return _composed("concat", _datasets(datasets))
+
+
+def mix(
+    datasets: Iterable[Dataset],
+    weights: Sequence[float],
+    length: int | None = None,
+    *,
+    offsets: Sequence[int] | None = None,
+) -> Dataset:
+    """Each epoch has `length` draws, which the datasets share in proportion to their weights.
+
+    Each dataset goes through its own order, on from epoch to epoch. With `offsets` from
+    `Loader.mix_offsets()`, they go on from where an earlier mix left them.
+    """
+    shares = number_array("weights", weights, "iuf").tolist()
+    starts = [] if offsets is None else number_array("offsets", offsets, "iu").tolist()
+    checked = [whole_number("an offset", start) for start in starts]
+    return _composed("mix", _datasets(datasets), shares, _length(length), checked)

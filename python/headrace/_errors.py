@@ -47,3 +47,9 @@ class NetworkError(Error, ConnectionError):
     """A store did not answer by the deadline."""
 
     __module__ = "headrace"
+
+
+class MapError(Error):
+    """A `map` or `map_batch` function failed, or its worker died. Its exception is the cause."""
+
+    __module__ = "headrace"

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 
 from headrace import _core
-from headrace._checks import dtype_name, flag, items, one_of, whole_number
+from headrace._checks import dtype_name, flag, items, one_of, real_number, texts, whole_number
 from headrace._described import Described
 from headrace._errors import UsageError
-from headrace._transforms import Transform
+from headrace._transforms import Transform, native_transforms
 
-Source = str | Sequence[str]
+Names = str | Sequence[str]
 
 _NO_DEFAULT: Any = object()
 
 
-def _sources(source: Source | None) -> list[str]:
+def _sources(source: Names | None) -> list[str]:
     if source is None:
         return []
     names: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
@@ -51,7 +51,7 @@ class _Stored(Field):
 
     _type: _core.FieldType
 
-    def __init__(self, source: Source, *, default: Any = _NO_DEFAULT) -> None:
+    def __init__(self, source: Names, *, default: Any = _NO_DEFAULT) -> None:
         self._native = _core.Field(self._type, _sources(source), _default(default))
 
 
@@ -84,7 +84,7 @@ class Json(_Stored):
 
     _type = _core.FieldType.Json
 
-    def __init__(self, source: Source, *, default: Any = _NO_DEFAULT) -> None:
+    def __init__(self, source: Names, *, default: Any = _NO_DEFAULT) -> None:
         try:
             text = default if default is _NO_DEFAULT else json.dumps(default)
         except (TypeError, ValueError) as error:
@@ -92,13 +92,15 @@ class Json(_Stored):
         super().__init__(source, default=text)
 
 
-def _npy(default: Any, dtype: str | None) -> bytes:
+def _array_default(default: Any, dtype: str | None) -> tuple[bytes | int | float | None, ...]:
+    if default is _NO_DEFAULT or default is None:
+        return _default(default)
     out = io.BytesIO()
     try:
         np.save(out, np.asarray(default, dtype), allow_pickle=False)
     except (TypeError, ValueError) as error:
         raise UsageError(f"the default of an Array must be an array or None: {error}") from None
-    return out.getvalue()
+    return (out.getvalue(),)
 
 
 class Array(Field):
@@ -110,7 +112,7 @@ class Array(Field):
 
     def __init__(
         self,
-        source: Source | None = None,
+        source: Names | None = None,
         *,
         dtype: Any = None,
         shape: int | Sequence[int] | None = None,
@@ -121,7 +123,7 @@ class Array(Field):
         self._native = _core.Field(
             _core.FieldType.Array,
             _sources(source),
-            _default(default if default is _NO_DEFAULT or default is None else _npy(default, name)),
+            _array_default(default, name),
             dtype=name,
             shape=None if lengths is None else [whole_number("a length", n, -1) for n in lengths],
         )
@@ -136,7 +138,7 @@ class Audio(Field):
 
     def __init__(
         self,
-        source: Source | None = None,
+        source: Names | None = None,
         *,
         rate: int | None = None,
         frames: int | None = None,
@@ -156,12 +158,12 @@ class Audio(Field):
 class AudioRate(Field):
     """A sound's frames a second: an int64 array."""
 
-    def __init__(self, source: Source | None = None, *, default: Any = _NO_DEFAULT) -> None:
+    def __init__(self, source: Names | None = None, *, default: Any = _NO_DEFAULT) -> None:
         self._native = _core.Field(_core.FieldType.AudioRate, _sources(source), _default(default))
 
 
 class Image(Field):
-    """A JPEG, PNG, WebP or BMP, decoded and transformed: uint8, or float32 after `Normalize`.
+    """A JPEG, PNG, WebP or BMP, decoded and transformed: uint8, or floats after `Normalize`.
 
     Without `source` it takes the sample's only picture. `mode` is "RGB", "L" or "RGBA", and
     `layout` "CHW" or "HWC". `exif` turns pictures upright first. `exact` turns off DCT scaling.
@@ -170,7 +172,7 @@ class Image(Field):
 
     def __init__(
         self,
-        source: Source | None = None,
+        source: Names | None = None,
         transforms: Sequence[Transform] = (),
         *,
         mode: str = "RGB",
@@ -179,22 +181,93 @@ class Image(Field):
         exact: bool = False,
         default: Any = _NO_DEFAULT,
     ) -> None:
-        steps: Sequence[Any] = transforms if isinstance(transforms, list | tuple) else [transforms]
-        for step in steps:
-            if not isinstance(step, Transform):
-                raise UsageError(
-                    f"transforms must be Headrace's own, such as hr.Resize(256), not {step!r}"
-                )
         self._native = _core.Field(
             _core.FieldType.Image,
             _sources(source),
             _default(default),
-            [step._native for step in steps],
+            native_transforms(transforms),
             _core.ColorMode[one_of("mode", mode, _core.ColorMode.__members__)],
             one_of("layout", layout, ("CHW", "HWC")) == "CHW",
             flag("exif", exif),
             flag("exact", exact),
         )
+
+
+def _followed(image: str | None) -> str:
+    if not isinstance(image, str | None):
+        raise UsageError(f"image must be the name of an Image field, not {image!r}")
+    return image or ""
+
+
+def _box_format(name: str, value: Any) -> _core.BoxFormat:
+    text = str(getattr(value, "value", value)).upper()
+    return _core.BoxFormat[one_of(name, text, _core.BoxFormat.__members__)]
+
+
+class Boxes(Field):
+    """Boxes that follow the geometry of the Image field `image`: float32, four numbers a row.
+
+    `format` ("XYXY", "XYWH" or "CXCYWH") is how they are stored, in pixels or, with `relative`, in
+    shares of the picture's sides. They come in pixels, in the format `to`. With `min_size`, smaller
+    boxes are dropped, and with them their rows in the fields that `labels` names.
+    """
+
+    def __init__(
+        self,
+        source: Names,
+        *,
+        format: Any,
+        to: Any = None,
+        image: str | None = None,
+        relative: bool = False,
+        min_size: float | None = None,
+        labels: Names = (),
+        default: Any = _NO_DEFAULT,
+    ) -> None:
+        self._native = _core.Field(
+            _core.FieldType.Boxes,
+            _sources(source),
+            _array_default(default, "float32"),
+            image=_followed(image),
+            stored=_box_format("format", format),
+            wanted=_box_format("to", format if to is None else to),
+            relative=flag("relative", relative),
+            min_size=None if min_size is None else real_number("min_size", min_size),
+            labels=list(dict.fromkeys(texts("labels", labels))),
+        )
+
+
+class Mask(Field):
+    """A label for each pixel, which follows the geometry of the Image field `image`.
+
+    The source is a picture (a PNG gives its palette indices), an array or a stack of arrays.
+    `fill` labels the pixels that padding or a rotation adds.
+    """
+
+    def __init__(
+        self,
+        source: Names,
+        *,
+        image: str | None = None,
+        fill: int = 0,
+        dtype: Any = "int64",
+        default: Any = _NO_DEFAULT,
+    ) -> None:
+        self._native = _core.Field(
+            _core.FieldType.Mask,
+            _sources(source),
+            _array_default(default, None),
+            dtype=dtype_name(dtype),
+            image=_followed(image),
+            fill=whole_number("fill", fill, -(2**31), 2**31 - 1),
+        )
+
+
+class Operations(Field):
+    """What was drawn for the Image field `image`: for each sample, a list of its operations."""
+
+    def __init__(self, image: str | None = None) -> None:
+        self._native = _core.Field(_core.FieldType.Operations, [], (), image=_followed(image))
 
 
 class Key(Field):
@@ -209,6 +282,13 @@ class Index(Field):
 
     def __init__(self) -> None:
         self._native = _core.Field(_core.FieldType.Index, [], ())
+
+
+class Source(Field):
+    """Which dataset of a mix or a concatenation the sample is from: an int64 array."""
+
+    def __init__(self) -> None:
+        self._native = _core.Field(_core.FieldType.Source, [], ())
 
 
 class Valid(Field):

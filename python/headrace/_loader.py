@@ -5,18 +5,23 @@ import json
 import numbers
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from headrace import _core
-from headrace._checks import flag, one_of, real_number, whole_number
+from headrace._batch_transforms import BatchTransform, PadToLongest, batch_steps
+from headrace._checks import flag, one_of, real_number, seed_number, whole_number
 from headrace._dataset import Dataset
 from headrace._errors import UsageError
-from headrace._fields import Field
+from headrace._fields import Bytes, Field
 from headrace._log import log_warnings, logger
-from headrace._output import Batch, converter_for
+from headrace._mapping import MapFunction, Work
+from headrace._output import Batch, Output
 from headrace._ranks import NO_LAUNCHER, Ranks, find_ranks
 from headrace._shuffle import BlockShuffle
+from headrace._stage import Stage
+
+_LEAST_BYTES_AHEAD = 1 << 20
 
 _live_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
 _exiting = threading.Event()
@@ -44,6 +49,12 @@ def _native_fields(fields: Mapping[str, Field] | None) -> dict[str, _core.Field]
     ):
         raise UsageError(f'fields must be a dict like {{"label": hr.Int("cls")}}, not {fields!r}')
     return {name: field._native for name, field in fields.items()}
+
+
+def _copies_much(dataset: Dataset, batch_size: int, fields: Mapping[str, Field] | None) -> bool:
+    """Whether making a batch's `bytes` objects would hold the trainer up."""
+    has_bytes = fields is None or any(isinstance(field, Bytes) for field in fields.values())
+    return has_bytes and batch_size * dataset._native.mean_sample_bytes >= _LEAST_BYTES_AHEAD
 
 
 def _max_errors(value: float) -> int | float:
@@ -80,6 +91,8 @@ class Loader:
     the epoch. docs/semantics.md describes every argument and promise.
     """
 
+    batch_sampler = None  # Lightning looks for one beside any `sampler`
+
     def __init__(
         self,
         dataset: Dataset,
@@ -98,26 +111,50 @@ class Loader:
         threads: int | str = "auto",
         memory: int | str = "auto",
         output: str = "numpy",
+        device: Any = None,
+        repeats: int = 1,
+        batch_transforms: Sequence[BatchTransform] = (),
+        map: MapFunction | None = None,
+        map_batch: MapFunction | None = None,
+        processes: int = 0,
+        start_method: str = "fork",
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise UsageError(f"dataset must be an hr.Dataset, not {type(dataset).__name__}")
         self.dataset = dataset
         self.batch_size = whole_number("batch_size", batch_size, 1)
-        self._convert = converter_for(output)
+        self.output, self.last_batch = output, str(last_batch)
+        self.repeats = whole_number("repeats", repeats, 1)
+        self._output = Output(output, device)
+        thread_count = 0 if threads == "auto" else whole_number("threads", threads, 1)
+        steps = batch_steps(batch_transforms)
+        self._padded_fields = [step.field for step in steps if isinstance(step, PadToLongest)]
+        # Batch transforms see what `map` returns, so with one they wait for it.
+        self._work = Work(map, [] if map is None else steps, map_batch)
+        native_fields = _native_fields(fields)
+        works_ahead = self._output.works_ahead or _copies_much(dataset, self.batch_size, fields)
+        self._stage = Stage.if_needed(
+            self._work, self._output, works_ahead, thread_count, processes, start_method
+        )
         self._native = _core.Loader(
             dataset._native,
             self.batch_size,
-            _native_fields(fields),
+            native_fields,
             isinstance(shuffle, BlockShuffle) or flag("shuffle", shuffle),
-            whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64,
-            str(last_batch),
+            seed_number(seed),
+            self.last_batch,
             flag("ordered", ordered),
             one_of("on_error", on_error, ("raise", "replace")) == "replace",
             _max_errors(max_errors),
-            0 if threads == "auto" else whole_number("threads", threads, 1),
+            thread_count,
             None if memory == "auto" else str(memory),
             shuffle._native if isinstance(shuffle, BlockShuffle) else None,
+            self.repeats,
+            [step._for_batch for step in steps if map is None],
+            self._stage.handover if self._stage else None,
+            self._output.works_ahead and self._work.is_empty,
         )
+        self._output.scale_on_device(self._native.deferred_scalings())
         self.sampler = Sampler(self._native)
         self._group = group
         self._ranks: Ranks | None = None
@@ -167,6 +204,14 @@ class Loader:
                 self._use_ranks(found)
         return _Batches(self)
 
+    def _peek(self) -> Batch:
+        """A batch, for an adapter to learn its form. The position stays."""
+        state = self.state_dict()
+        try:  # a resumed epoch may have no batch left
+            return next(iter(self), None) or next(iter(self))
+        finally:
+            self.load_state_dict(state)
+
     def set_epoch(self, epoch: int) -> None:
         """Moves to the start of `epoch`. The current epoch keeps its restored position."""
         self.sampler.set_epoch(epoch)
@@ -184,13 +229,24 @@ class Loader:
             raise UsageError(f"this is not a loader's state: {error}") from None
         self._native.restore(text)
 
-    def stats(self) -> dict[str, int | float]:
-        """Totals since the loader was made, and its current window and buffers."""
+    def mix_offsets(self) -> list[int]:
+        """How many draws each dataset of a mix has given to all ranks, for `hr.mix(offsets=)`."""
+        return self._native.mix_offsets()
+
+    def stats(self) -> dict[str, Any]:
+        """Totals since the loader was made, its current tuning, and its "bottleneck"."""
         return self._native.stats()
+
+    def explain(self) -> str:
+        """What will run for each sample and batch, and which steps share a pass."""
+        mapping = self._stage.explain() if self._stage else []
+        return "\n".join([*self._native.explain(), *mapping, self._output.explain()])
 
     def close(self) -> None:
         """Stops the threads and frees the buffers. Delivered batches stay valid."""
         self._native.close()
+        if self._stage:
+            self._stage.close()
 
     def __enter__(self) -> "Loader":
         return self
@@ -207,6 +263,8 @@ class _Batches(Iterator[Batch]):
 
     def __init__(self, loader: Loader) -> None:
         self._loader = loader
+        if loader._stage:
+            loader._stage.start()
         try:
             self._pass = loader._native.begin()
         except UsageError:
@@ -214,7 +272,9 @@ class _Batches(Iterator[Batch]):
             raise
 
     def __next__(self) -> Batch:
-        native = self._loader._native
+        native, stage = self._loader._native, self._loader._stage
+        if stage:
+            stage.start()
         try:
             batch = native.next(self._pass)
         except UsageError:
@@ -224,4 +284,7 @@ class _Batches(Iterator[Batch]):
             log_warnings(native.take_warnings())
         if batch is None:
             raise StopIteration
-        return self._loader._convert(batch)
+        if isinstance(batch, dict):
+            return self._loader._output.deliver(batch)
+        assert stage
+        return self._loader._output.deliver(stage.result(*batch))

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from headrace import _core
-from headrace._checks import flag, option_texts, texts, whole_number
-from headrace._dataset import Dataset, Location, location, storage_values
+from headrace._checks import flag, option_texts, seed_number, texts, whole_number
+from headrace._dataset import Dataset, Location, location, names_files, storage_values
 from headrace._errors import UsageError
 from headrace._log import log_warnings
 from headrace._storable import size_of, storable, undecoded
@@ -23,11 +23,6 @@ Sample = Mapping[str, Any]
 _BYTES_AT_ONCE = 8 << 20
 _SAMPLES_AT_ONCE = 1024
 _READS_AT_ONCE = 16
-
-
-def _names_files(source: Any) -> bool:
-    places = source if isinstance(source, list | tuple) and source else [source]
-    return all(isinstance(place, str | os.PathLike) for place in places)
 
 
 def _chosen(dataset: Dataset, keeps: Callable[[Sample], bool]) -> list[int]:
@@ -43,7 +38,9 @@ def _chosen(dataset: Dataset, keeps: Callable[[Sample], bool]) -> list[int]:
 def _pack_samples(
     source: Any, options: _core.PackOptions, keeps: Callable[[Sample], bool] | None
 ) -> dict[str, Any]:
-    samples, classes = undecoded(source)
+    samples, classes = (
+        (source, source.classes) if isinstance(source, Dataset) else undecoded(source)
+    )
     packer = _core.SamplePack(options)
     try:
         waiting: list[dict[str, Any]] = []
@@ -97,7 +94,7 @@ def pack(
         format=str(format),
         shard_size=str(shard_size),
         shuffle=flag("shuffle", shuffle),
-        seed=whole_number("seed", seed, -(2**63), 2**64 - 1) % 2**64,
+        seed=seed_number(seed),
         sort=flag("sort", sort),
         fields=[] if fields is None else texts("fields", fields),
         where=texts("where", where),
@@ -108,9 +105,9 @@ def pack(
     )
     options = make_options()
     opened: Any = source
-    if _names_files(source):
+    if names_files(source):
         opened = Dataset(opened, storage_options=storage_options)
-    if isinstance(opened, Dataset):
+    if isinstance(opened, Dataset) and opened._native.is_part_of_one:
         numbers = None if filter is None else _chosen(opened, filter)
         report = _core.pack(opened._native, options, numbers)
         report["left_out"] += 0 if numbers is None else len(opened) - len(numbers)

@@ -1,4 +1,4 @@
-"""Gives the values of a Python sample the forms in which the core packs them."""
+"""Gives the values of a Python sample the forms in which the core packs or loads them."""
 
 import io
 import json
@@ -107,6 +107,41 @@ def storable(sample: Any, number: int) -> dict[str, Any]:
             raise UsageError(
                 f"sample {number}: field '{name}' cannot be packed: {error}"
             ) from error
+    return fields
+
+
+def _passed(value: Any) -> Any:
+    """As `_stored`, for a value that is read at once: it keeps its type, and is not encoded."""
+    if isinstance(value, str):
+        return str(value)
+    if _is_picture(value):
+        return _array(value) if value.mode in ("L", "RGB", "RGBA") else _picture(value, "png")
+    if isinstance(value, bool | np.generic):
+        value = np.asarray(value)
+    if isinstance(value, list | tuple) and all(isinstance(one, numbers.Real) for one in value):
+        value = np.asarray(value, None if value else np.int64)
+    if hasattr(value, "__array__") and np.asarray(value).dtype.kind in "biufc":
+        return _array(value)
+    if isinstance(value, bytes | bytearray | memoryview | numbers.Real) or _is_file(value):
+        return _stored("", value)
+    return (json.dumps(value, default=_json_default).encode(),)
+
+
+def passable(sample: Any) -> dict[str, Any]:
+    """The fields of what a Python dataset returns. A tuple's are "0", "1" and so on."""
+    if hasattr(sample, "_asdict"):
+        sample = sample._asdict()
+    elif isinstance(sample, tuple):
+        sample = dict(enumerate(sample))
+    elif not isinstance(sample, Mapping):
+        sample = {"value": sample}
+    fields = {}
+    for name, value in sample.items():
+        try:
+            if value is not None:
+                fields[str(name)] = _passed(str(value) if name == "__key__" else value)
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"field '{name}' cannot be read: {error}") from error
     return fields
 
 

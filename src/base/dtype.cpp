@@ -8,11 +8,12 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
+#include "base/half.h"
 
 namespace headrace {
 namespace {
 
-constexpr std::array<DTypeInfo, 14> kTypes = {{{"uint8", 'u', 1},
+constexpr std::array<DTypeInfo, 15> kTypes = {{{"uint8", 'u', 1},
                                                {"bool", 'b', 1},
                                                {"int64", 'i', 8},
                                                {"float32", 'f', 4},
@@ -25,22 +26,14 @@ constexpr std::array<DTypeInfo, 14> kTypes = {{{"uint8", 'u', 1},
                                                {"float16", 'f', 2},
                                                {"float64", 'f', 8},
                                                {"complex64", 'c', 8},
-                                               {"complex128", 'c', 16}}};
+                                               {"complex128", 'c', 16},
+                                               {"bfloat16", 'V', 2}}};
 
 template <typename Predicate>
 std::optional<DType> find_type(const Predicate& fits) {
   const auto found = std::ranges::find_if(kTypes, fits);
   if (found == kTypes.end()) return std::nullopt;
   return static_cast<DType>(found - kTypes.begin());
-}
-
-float from_half(uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  float size =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 != 0 ? -size : size;
 }
 
 // Calls `work` with a zero of the C++ type.
@@ -90,11 +83,13 @@ std::optional<DType> dtype_named(std::string_view name) {
 }
 
 std::optional<DType> dtype_with(char kind, size_t size) {
-  return find_type([&](const DTypeInfo& info) { return info.kind == kind && info.size == size; });
+  return find_type(
+      [&](const DTypeInfo& info) { return info.kind == kind && kind != 'V' && info.size == size; });
 }
 
 DType dtype_numbered(uint64_t number) {
-  if (number >= kTypes.size()) fail(ErrorKind::kData, "there is no array type {}", number);
+  if (number > static_cast<uint64_t>(DType::kComplex128))
+    fail(ErrorKind::kData, "there is no array type {}", number);
   return static_cast<DType>(number);
 }
 
@@ -116,10 +111,20 @@ void convert_items(std::string_view from, DType from_type, char* into, DType typ
     std::ranges::copy(from, into);
     return;
   }
+  if (type == DType::kFloat16 || type == DType::kBfloat16) {
+    std::vector<float> wide(from.size() / info_of(from_type).size);
+    convert_items(from, from_type, reinterpret_cast<char*>(wide.data()), DType::kFloat32);
+    for (size_t i = 0; i < wide.size(); ++i) {
+      const uint16_t bits = type == DType::kFloat16 ? to_float16(wide[i]) : to_bfloat16(wide[i]);
+      std::memcpy(into + i * sizeof(bits), &bits, sizeof(bits));
+    }
+    return;
+  }
   std::vector<float> widened;
-  if (from_type == DType::kFloat16) {
+  if (from_type == DType::kFloat16 || from_type == DType::kBfloat16) {
+    const auto widen = from_type == DType::kFloat16 ? from_float16 : from_bfloat16;
     for (size_t at = 0; at < from.size(); at += 2)
-      widened.push_back(from_half(load<uint16_t>(&from[at])));
+      widened.push_back(widen(load<uint16_t>(&from[at])));
     from = {reinterpret_cast<const char*>(widened.data()), widened.size() * sizeof(float)};
     from_type = DType::kFloat32;
   }

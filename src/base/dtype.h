@@ -24,18 +24,19 @@ enum class DType : uint8_t {
   kFloat64,
   kComplex64,
   kComplex128,
+  kBfloat16,
 };
 
 struct DTypeInfo {
   std::string_view name;  // NumPy's
-  char kind;              // NumPy's: u, i, f, b or c
+  char kind;              // NumPy's: u, i, f, b or c; V for bfloat16
   size_t size;
 };
 
 const DTypeInfo& info_of(DType type);
 std::optional<DType> dtype_named(std::string_view name);
 std::optional<DType> dtype_with(char kind, size_t size);
-// Throws kData for a number that stands for none.
+// Throws kData for a number that stands for no stored type; bfloat16 is never stored.
 DType dtype_numbered(uint64_t number);
 
 using Shape = std::vector<size_t>;

@@ -5,6 +5,7 @@
 namespace headrace::bindings {
 
 void bind_errors();
+void bind_transforms(nanobind::module_& module);
 void bind_fields(nanobind::module_& module);
 void bind_stores(nanobind::module_& module);
 void bind_dataset(nanobind::module_& module);

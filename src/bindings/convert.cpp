@@ -1,6 +1,12 @@
 #include "bindings/convert.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/vector.h>
+
+#include <cstring>
+
+#include "bindings/gil.h"
+#include "loader/values.h"
 
 namespace headrace::bindings {
 namespace {
@@ -26,6 +32,10 @@ nb::object convert(float number) { return nb::float_(number); }
 nb::object convert(const Value& value) { return to_python(value); }
 
 nb::object convert(const Tensor& tensor) {
+  if (tensor.type == DType::kBfloat16) {  // NumPy has no such type of its own
+    return convert(Tensor{DType::kUint16, tensor.shape, tensor.data})
+        .attr("view")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  }
   using Code = nb::dlpack::dtype_code;
   const auto [name, kind, size] = info_of(tensor.type);
   const Code code = kind == 'u'   ? Code::UInt
@@ -56,7 +66,70 @@ nb::object convert(const ValueGroup& group) {
   return record;
 }
 
+// Python's bytes own their memory, so these must be copied. Large ones are, without the GIL.
+nb::list convert_column(const std::vector<Value>& values) {
+  constexpr size_t kLeastWorthwhile = 4 * kKiB;
+  std::vector<std::pair<char*, std::string_view>> copies;
+  nb::list list;
+  for (const Value& value : values) {
+    const auto* large = std::get_if<ByteString>(&value);
+    if (large == nullptr || large->bytes.size() < kLeastWorthwhile) {
+      list.append(to_python(value));
+      continue;
+    }
+    const nb::object empty = owned(PyBytes_FromStringAndSize(nullptr, std::ssize(large->bytes)));
+    copies.emplace_back(PyBytes_AsString(empty.ptr()), large->bytes);
+    list.append(empty);
+  }
+  if (copies.empty()) return list;
+  without_gil([&] {
+    for (const auto& [into, bytes] : copies) std::memcpy(into, bytes.data(), bytes.size());
+  });
+  return list;
+}
+
+std::string_view view_of(nb::handle bytes) {
+  const auto held = nb::cast<nb::bytes>(bytes);
+  return {held.c_str(), held.size()};
+}
+
+DType type_named(nb::handle name) {
+  const std::optional<DType> type = dtype_named(from_text(name));
+  if (!type) fail(ErrorKind::kUsage, "Headrace has no arrays of {}", from_text(name));
+  return *type;
+}
+
+RawField::Value stored_value(nb::handle value, RawFields& storage) {
+  if (nb::isinstance<nb::bytes>(value)) return view_of(value);
+  if (nb::isinstance<nb::str>(value)) return RawField::Text{storage.keep(from_text(value))};
+  if (nb::isinstance<nb::int_>(value)) return RawField::Integers{nb::cast<int64_t>(value)};
+  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
+  if (nb::isinstance<nb::list>(value)) {
+    RawField::ByteStrings items;
+    for (const nb::handle item : value) items.push_back(view_of(item));
+    return items;
+  }
+  if (nb::len(value) == 1) return RawField::Json{view_of(nb::object(value[0]))};
+  return RawField::Array{type_named(value[0]), nb::cast<Shape>(value[1]),
+                         view_of(nb::object(value[2]))};
+}
+
 }  // namespace
+
+RawFields stored_fields(nb::handle sample) {
+  RawFields fields;
+  for (const auto [name, value] : nb::cast<nb::dict>(sample))
+    fields.push_back({fields.keep(from_text(name)), stored_value(value, fields)});
+  return fields;
+}
+
+Tensor copied_array(nb::handle array) {
+  const auto bytes = nb::cast<nb::ndarray<const uint8_t, nb::c_contig>>(
+      array.attr("reshape")(-1).attr("view")("uint8"), false);
+  return tensor_of(type_named(array.attr("dtype").attr("name")),
+                   nb::cast<Shape>(array.attr("shape")),
+                   {reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
 
 nb::object to_text(std::string_view bytes) {
   return owned(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape"));
@@ -85,8 +158,10 @@ nb::object to_python(const Value& value) {
 nb::dict to_python(const Batch& batch) {
   nb::dict columns;
   for (const Column& column : batch.columns) {
+    const auto* tensor = std::get_if<Tensor>(&column.values);
     columns[to_text(column.name)] =
-        std::visit([](const auto& values) -> nb::object { return convert(values); }, column.values);
+        tensor != nullptr ? convert(*tensor)
+                          : nb::object(convert_column(std::get<std::vector<Value>>(column.values)));
   }
   return columns;
 }

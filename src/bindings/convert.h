@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include "dataset/values/raw_field.h"
 #include "loader/batch.h"
 
 namespace headrace::bindings {
@@ -15,5 +16,12 @@ std::vector<std::string> from_texts(nanobind::handle texts);
 // Tensors become NumPy arrays over the same memory.
 nanobind::object to_python(const Value& value);
 nanobind::dict to_python(const Batch& batch);
+
+// A dict of bytes, text, integers, floats, lists of bytes, (JSON,) and (the name of a type, a
+// shape, the items). The result points into it.
+RawFields stored_fields(nanobind::handle sample);
+
+// Of a NumPy array in C order.
+Tensor copied_array(nanobind::handle array);
 
 }  // namespace headrace::bindings

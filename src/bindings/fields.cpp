@@ -1,6 +1,5 @@
 #include "loader/fields.h"
 
-#include <nanobind/stl/array.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -14,17 +13,6 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 
-using Pair = std::array<int, 2>;  // height, width
-
-// A variant cannot be a Python class itself.
-struct Step {
-  explicit Step(Transform checked) : transform(std::move(checked)) { validate(transform); }
-
-  Transform transform;
-};
-
-Size size_of(Pair pair) { return {pair[1], pair[0]}; }
-
 Field::Default default_of(nb::handle value) {
   if (nb::bytes bytes; nb::try_cast(value, bytes, false))
     return std::string(bytes.c_str(), bytes.size());
@@ -34,80 +22,35 @@ Field::Default default_of(nb::handle value) {
 }
 
 void make_field(Field* self, Field::Type type, const nb::list& sources, const nb::tuple& fallback,
-                const std::vector<Step>& steps, ColorMode mode, bool channels_first, bool exif,
+                std::vector<Transform> transforms, ColorMode mode, bool channels_first, bool exif,
                 bool exact, const std::optional<std::string>& dtype,
                 std::optional<std::vector<int64_t>> shape, std::optional<uint64_t> rate,
-                std::optional<uint64_t> frames, bool mono) {
+                std::optional<uint64_t> frames, bool mono, const nb::str& image, BoxFormat stored,
+                BoxFormat wanted, bool relative, std::optional<double> min_size,
+                const nb::list& labels, int32_t fill) {
   Field field{.type = type,
               .sources = from_texts(sources),
-              .picture = {{}, mode, channels_first, exif, exact},
+              .picture = {std::move(transforms), mode, channels_first, exif, exact},
               .audio = {rate, frames, mono},
               .dtype = dtype_named(dtype.value_or("")),
-              .shape = std::move(shape)};
+              .shape = std::move(shape),
+              .followed = from_text(image),
+              .boxes = {stored, wanted, relative, min_size, from_texts(labels)},
+              .mask_fill = fill};
   if (dtype && !field.dtype)
     fail(ErrorKind::kUsage, "dtype must be a type of numbers, not {}", *dtype);
   for (const nb::handle value : fallback) field.fallback = default_of(value);
-  for (const Step& step : steps) field.picture.transforms.push_back(step.transform);
   field.validate();
   new (self) Field(std::move(field));
-}
-
-void bind_transforms(nb::module_& module) {
-  nb::enum_<Interpolation>(module, "Interpolation")
-      .value("nearest", Interpolation::kNearest)
-      .value("bilinear", Interpolation::kBilinear)
-      .value("bicubic", Interpolation::kBicubic);
-  nb::enum_<PadMode>(module, "PadMode")
-      .value("constant", PadMode::kConstant)
-      .value("edge", PadMode::kEdge)
-      .value("reflect", PadMode::kReflect)
-      .value("symmetric", PadMode::kSymmetric);
-  nb::class_<Step>(module, "Transform")
-      .def_static(
-          "resize",
-          [](std::optional<Pair> size, std::optional<int> shorter_side, std::optional<int> max_size,
-             Interpolation interpolation, bool antialias) {
-            return Step(Resize{size ? std::optional(size_of(*size)) : std::nullopt,
-                               shorter_side,
-                               max_size,
-                               {interpolation, antialias}});
-          },
-          "size"_a.none(), "shorter_side"_a.none(), "max_size"_a.none(), "interpolation"_a,
-          "antialias"_a)
-      .def_static(
-          "center_crop", [](Pair size) { return Step(CenterCrop{size_of(size)}); }, "size"_a)
-      .def_static(
-          "random_crop",
-          [](Pair size, std::array<int, 4> padding, bool pad_if_needed, std::array<uint8_t, 4> fill,
-             PadMode mode) {
-            return Step(RandomCrop{size_of(size),
-                                   {padding[0], padding[1], padding[2], padding[3], mode, fill},
-                                   pad_if_needed});
-          },
-          "size"_a, "padding"_a, "pad_if_needed"_a, "fill"_a, "mode"_a)
-      .def_static(
-          "random_resized_crop",
-          [](Pair size, std::array<double, 2> scale, std::array<double, 2> ratio,
-             Interpolation interpolation, bool antialias) {
-            return Step(RandomResizedCrop{size_of(size), scale, ratio, {interpolation, antialias}});
-          },
-          "size"_a, "scale"_a, "ratio"_a, "interpolation"_a, "antialias"_a)
-      .def_static(
-          "random_horizontal_flip",
-          [](double probability) { return Step(RandomHorizontalFlip{probability}); },
-          "probability"_a)
-      .def_static(
-          "normalize",
-          [](std::vector<float> mean, std::vector<float> deviation) {
-            return Step(Normalize{std::move(mean), std::move(deviation)});
-          },
-          "mean"_a, "deviation"_a);
 }
 
 }  // namespace
 
 void bind_fields(nb::module_& module) {
-  bind_transforms(module);
+  nb::enum_<BoxFormat>(module, "BoxFormat")
+      .value("XYXY", BoxFormat::kXyxy)
+      .value("XYWH", BoxFormat::kXywh)
+      .value("CXCYWH", BoxFormat::kCxcywh);
   nb::enum_<ColorMode>(module, "ColorMode")
       .value("L", ColorMode::kGrey)
       .value("RGB", ColorMode::kRgb)
@@ -124,12 +67,18 @@ void bind_fields(nb::module_& module) {
       .value("Json", Field::Type::kJson)
       .value("Array", Field::Type::kArray)
       .value("Audio", Field::Type::kAudio)
-      .value("AudioRate", Field::Type::kAudioRate);
+      .value("AudioRate", Field::Type::kAudioRate)
+      .value("Source", Field::Type::kSource)
+      .value("Boxes", Field::Type::kBoxes)
+      .value("Mask", Field::Type::kMask)
+      .value("Operations", Field::Type::kOperations);
   nb::class_<Field>(module, "Field")
       .def("__init__", &make_field, "type"_a, "sources"_a, "default"_a, "transforms"_a = nb::list(),
            "mode"_a = ColorMode::kRgb, "channels_first"_a = true, "exif"_a = false,
            "exact"_a = false, "dtype"_a = nb::none(), "shape"_a = nb::none(), "rate"_a = nb::none(),
-           "frames"_a = nb::none(), "mono"_a = false);
+           "frames"_a = nb::none(), "mono"_a = false, "image"_a = "", "stored"_a = BoxFormat::kXyxy,
+           "wanted"_a = BoxFormat::kXyxy, "relative"_a = false, "min_size"_a = nb::none(),
+           "labels"_a = nb::list(), "fill"_a = 0);
 }
 
 }  // namespace headrace::bindings

@@ -2,13 +2,13 @@
 
 #include <memory>
 
-#include "dataset/dataset.h"
+#include "loader/views/view.h"
 
 namespace headrace::bindings {
 
 // Python owns these, not what they hold, so the core's threads can let go of one without the GIL.
 struct DatasetHandle {
-  std::shared_ptr<const Dataset> dataset;
+  ViewPointer view;
 };
 
 struct BridgeHandle {

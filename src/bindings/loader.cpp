@@ -4,11 +4,15 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
 
+#include "base/host.h"
 #include "bindings/bindings.h"
 #include "bindings/convert.h"
 #include "bindings/gil.h"
 #include "bindings/handles.h"
+#include "loader/explain.h"
+#include "loader/handover.h"
 
 namespace headrace::bindings {
 namespace {
@@ -16,14 +20,24 @@ namespace {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+struct HandoverHandle {
+  std::shared_ptr<Handover> handover;
+};
+
 void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size,
                  const std::optional<nb::dict>& fields, bool shuffle, uint64_t seed,
                  const std::string& last_batch, bool ordered, bool replace_damaged,
                  std::variant<uint64_t, double> max_errors, size_t threads,
-                 const std::optional<std::string>& memory, const BlockShuffle* blocks) {
+                 const std::optional<std::string>& memory, const BlockShuffle* blocks,
+                 uint64_t repeats, std::vector<BatchTransform> batch_transforms,
+                 const HandoverHandle* handover, bool defers_scaling) {
   LoaderOptions options{
       batch_size, std::nullopt,    shuffle,    seed,   parse_last_batch(last_batch),
       ordered,    replace_damaged, max_errors, threads};
+  options.repeats = repeats;
+  options.batch_transforms = std::move(batch_transforms);
+  options.defers_scaling = defers_scaling;
+  if (handover != nullptr) options.handover = handover->handover;
   if (blocks != nullptr) options.blocks = *blocks;
   if (memory) options.memory = parse_size(*memory);
   if (fields) {
@@ -31,14 +45,63 @@ void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size
     for (const auto [name, field] : *fields)
       named.emplace_back(nb::cast<const Field&>(field)).name = from_text(name);
   }
-  new (self) Loader(dataset.dataset, std::move(options));
+  new (self) Loader(dataset.view, std::move(options));
 }
 
 nb::object next(Loader& self, Loader::Pass& pass) {
   std::optional<Batch> batch;
   without_gil([&] { batch = self.next(pass); });
   if (!batch) return nb::none();
+  if (batch->ticket != 0) return nb::make_tuple(batch->ticket, batch->first_live_ticket);
   return to_python(*batch);
+}
+
+nb::dict deferred_scalings(const Loader& self) {
+  nb::dict all;
+  for (const auto& [field, scaling, channels, channels_first] : self.job().layout->deferred) {
+    all[to_text(field)] = nb::make_tuple(
+        to_text(info_of(scaling.type).name),
+        std::vector(scaling.scale.begin(), scaling.scale.begin() + channels),
+        std::vector(scaling.offset.begin(), scaling.offset.begin() + channels), channels_first);
+  }
+  return all;
+}
+
+nb::object name_sample(const Handover::Task& task, size_t slot) {
+  std::string name;
+  without_gil([&] { name = name_of(task.picks.at(slot)); });
+  return to_text(name);
+}
+
+void bind_handover(nb::module_& module) {
+  using Task = Handover::Task;
+  nb::class_<Task>(module, "Task")
+      .def_ro("ticket", &Task::ticket)
+      .def_ro("sample_keys", &Task::sample_keys)
+      .def_ro("transforms_key", &Task::transforms_key)
+      .def_ro("batch_key", &Task::batch_key)
+      .def("take_batch", [](Task& self) { return to_python(std::exchange(self.batch, {})); })
+      .def("name_sample", &name_sample, "slot"_a);
+  nb::class_<HandoverHandle>(module, "Handover")
+      .def(
+          "__init__",
+          [](HandoverHandle* self, size_t workers) {
+            new (self) HandoverHandle{std::make_shared<Handover>(workers)};
+          },
+          "workers"_a)
+      .def("take",
+           [](const HandoverHandle& self) {
+             std::optional<Task> task;
+             without_gil([&] { task = self.handover->take(); });
+             return task;
+           })
+      .def(
+          "finish",
+          [](const HandoverHandle& self, uint64_t ticket, bool has_failed) {
+            return self.handover->finish(ticket, has_failed);
+          },
+          "ticket"_a, "has_failed"_a)
+      .def("close", [](const HandoverHandle& self) { self.handover->close(); });
 }
 
 nb::dict stats(const Loader& self) {
@@ -58,6 +121,10 @@ nb::dict stats(const Loader& self) {
   result["peak_buffered_bytes"] = stats.peak_buffered_bytes;
   result["memory_bytes"] = stats.memory_bytes;
   result["threads"] = stats.threads;
+  result["active_threads"] = stats.active_threads;
+  result["prefetch_batches"] = stats.prefetch_batches;
+  result["map_seconds"] = stats.map_seconds;
+  result["bottleneck"] = to_text(name_of(stats.bottleneck));
   return result;
 }
 
@@ -70,6 +137,8 @@ Loader::Pass begin(Loader& self) {
 }  // namespace
 
 void bind_loader(nb::module_& module) {
+  bind_handover(module);
+  module.def("share_of_cores", [] { return usable_cores(ranks_on_this_host()); });
   const nb::class_<Loader::Pass> pass(module, "Pass");
   nb::class_<BlockShuffle>(module, "BlockShuffle")
       .def(
@@ -86,7 +155,8 @@ void bind_loader(nb::module_& module) {
   nb::class_<Loader>(module, "Loader")
       .def("__init__", &make_loader, "dataset"_a, "batch_size"_a, "fields"_a.none(), "shuffle"_a,
            "seed"_a, "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
-           "memory"_a.none(), "blocks"_a.none())
+           "memory"_a.none(), "blocks"_a.none(), "repeats"_a, "batch_transforms"_a,
+           "handover"_a.none(), "defers_scaling"_a)
       .def(
           "set_ranks",
           [](Loader& self, uint64_t rank, uint64_t world_size, std::string origin) {
@@ -105,6 +175,9 @@ void bind_loader(nb::module_& module) {
           "restore",
           [](Loader& self, const std::string& state) { without_gil([&] { self.restore(state); }); },
           "state"_a)
+      .def("mix_offsets", &Loader::mix_offsets)
+      .def("deferred_scalings", &deferred_scalings)
+      .def("explain", [](const Loader& self) { return to_texts(explain(self.job())); })
       .def("begin", &begin)
       .def("next", &next, "current"_a)
       .def("take_warnings", [](Loader& self) { return to_texts(self.take_warnings()); })

@@ -6,6 +6,7 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);  // a loader may well be alive when the interpreter exits
   module.attr("version") = HEADRACE_VERSION;
   bind_errors();
+  bind_transforms(module);
   bind_fields(module);
   bind_stores(module);
   bind_dataset(module);

@@ -3,6 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <numeric>
+
 #include "base/host.h"
 #include "bindings/bindings.h"
 #include "bindings/convert.h"
@@ -49,40 +51,39 @@ nb::dict to_dict(const PackReport& report) {
   return result;
 }
 
-std::string_view view_of(nb::handle bytes) {
-  const auto held = nb::cast<nb::bytes>(bytes);
-  return {held.c_str(), held.size()};
-}
-
-// Bytes, an integer, a float, a list of bytes, or (the name of a type, a shape, the items).
-RawField::Value stored_value(nb::handle value) {
-  if (nb::isinstance<nb::bytes>(value)) return view_of(value);
-  if (nb::isinstance<nb::int_>(value)) return RawField::Integers{nb::cast<int64_t>(value)};
-  if (nb::isinstance<nb::float_>(value)) return nb::cast<double>(value);
-  if (nb::isinstance<nb::list>(value)) {
-    RawField::ByteStrings items;
-    for (const nb::handle item : value) items.push_back(view_of(item));
-    return items;
-  }
-  const std::optional<DType> type = dtype_named(from_text(value[0]));
-  if (!type) fail(ErrorKind::kUsage, "an array of {} cannot be packed", from_text(value[0]));
-  return RawField::Array{*type, nb::cast<Shape>(value[1]), view_of(nb::object(value[2]))};
-}
-
 void add_samples(SamplePack& self, const nb::list& samples) {
-  std::vector<RawFields> all(samples.size());
-  for (size_t i = 0; i < all.size(); ++i) {
-    for (const auto [name, value] : nb::cast<nb::dict>(samples[i]))
-      all[i].push_back({all[i].keep(from_text(name)), stored_value(value)});
-  }
+  std::vector<RawFields> all;
+  for (const nb::handle sample : samples) all.push_back(stored_fields(sample));
   without_gil([&] { self.add(all); });
 }
 
+// The view has one dataset. `slots` are those to pack; without them, all.
+nb::dict pack_view(const DatasetHandle& dataset, const PackOptions& options,
+                   std::optional<std::vector<uint64_t>> slots) {
+  const View& view = *dataset.view;
+  PackReport report;
+  without_gil([&] {
+    if (view.whole() == nullptr) {
+      if (!slots) {
+        slots.emplace(view.size());
+        std::iota(slots->begin(), slots->end(), 0);
+      }
+      for (uint64_t& slot : *slots) slot = view.pick(slot, {}).number;
+    }
+    report = pack(*view.datasets().front(), options, std::move(slots),
+                  ProgressBar("Packing").callback());
+  });
+  return to_dict(report);
+}
+
 nb::dict verify_dataset(const DatasetHandle& dataset) {
+  const Dataset* whole = dataset.view->whole();
+  if (whole == nullptr || whole->options().objects)
+    fail(ErrorKind::kUsage, "verify checks stored datasets as they were opened, one at a time");
   std::vector<BadSample> found;
   without_gil([&] {
     verify(
-        *dataset.dataset, [&](const BadSample& bad) { found.push_back(bad); },
+        *whole, [&](const BadSample& bad) { found.push_back(bad); },
         ProgressBar("Verifying").callback());
   });
   nb::dict result;
@@ -103,18 +104,7 @@ void bind_jobs(nb::module_& module) {
           if (!folder.state()) folder.require_only_ours();
         });
       });
-  module.def(
-      "pack",
-      [](const DatasetHandle& dataset, const PackOptions& options,
-         std::optional<std::vector<uint64_t>> numbers) {
-        PackReport report;
-        without_gil([&] {
-          report = pack(*dataset.dataset, options, std::move(numbers),
-                        ProgressBar("Packing").callback());
-        });
-        return to_dict(report);
-      },
-      "dataset"_a, "options"_a, "numbers"_a.none());
+  module.def("pack", &pack_view, "dataset"_a, "options"_a, "numbers"_a.none());
   nb::class_<SamplePack>(module, "SamplePack")
       .def(
           "__init__",

@@ -7,11 +7,12 @@
 #include "bindings/convert.h"
 #include "bindings/gil.h"
 #include "bindings/handles.h"
+#include "dataset/tables/object_catalog.h"
 #include "dataset/tables/parquet_catalog.h"
 #include "store/foreign/foreign_store.h"
 #include "store/open.h"
 
-// Both ways between our stores and fsspec, and the bridge to it and to pyarrow.
+// Both ways between our stores and fsspec, and the bridge to it, to pyarrow and to Python datasets.
 namespace headrace::bindings {
 namespace {
 
@@ -108,6 +109,20 @@ void answer_rows(const CallHandle& self, uint64_t rows, const nb::list& columns)
   self.bridge->answer(*self.call);
 }
 
+// Each is a dict for stored_fields(), or a failure's kind and message.
+void answer_samples(const CallHandle& self, const nb::list& samples) {
+  ByteWriter answer;
+  for (const nb::handle sample : samples) {
+    if (nb::isinstance<nb::dict>(sample)) {
+      write_object_sample(answer, stored_fields(sample));
+    } else {
+      write_object_failure(answer, {nb::cast<ErrorKind>(sample[0]), from_text(sample[1])});
+    }
+  }
+  self.call->bytes = answer.take();
+  self.bridge->answer(*self.call);
+}
+
 nb::bytes read_table_file(const CallHandle& self, uint64_t offset, uint64_t size) {
   std::string bytes;
   without_gil([&] { bytes = self.call->read(offset, size); });
@@ -120,7 +135,8 @@ void bind_bridge(nb::module_& module) {
       .value("list", Bridge::Call::Verb::kList)
       .value("read", Bridge::Call::Verb::kRead)
       .value("outline", Bridge::Call::Verb::kOutline)
-      .value("rows", Bridge::Call::Verb::kRows);
+      .value("rows", Bridge::Call::Verb::kRows)
+      .value("samples", Bridge::Call::Verb::kSamples);
   nb::enum_<TableColumn::Kind>(module, "ColumnKind")
       .value("binary", TableColumn::Kind::kBytes)
       .value("text", TableColumn::Kind::kText)
@@ -141,6 +157,8 @@ void bind_bridge(nb::module_& module) {
       .def_prop_ro("offset", [](const CallHandle& self) { return self.call->offset; })
       .def_prop_ro("size", [](const CallHandle& self) { return self.call->size; })
       .def_prop_ro("columns", [](const CallHandle& self) { return self.call->columns; })
+      .def_prop_ro("samples", [](const CallHandle& self) { return self.call->samples; })
+      .def("answer_samples", &answer_samples, "samples"_a)
       .def("read_file", &read_table_file, "offset"_a, "size"_a)
       .def("answer_outline", &answer_outline, "columns"_a, "classes"_a, "group_rows"_a, "size"_a)
       .def("answer_rows", &answer_rows, "rows"_a, "columns"_a)

@@ -5,7 +5,7 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct BenchArguments {
   DatasetArguments dataset;
   Workload workload;
   std::string round_trip;
@@ -14,7 +14,7 @@ struct Arguments {
   bool json = false;
 };
 
-void bench(const Arguments& arguments) {
+void bench(const BenchArguments& arguments) {
   Workload workload = arguments.workload;
   workload.dataset = arguments.dataset.parsed();
   workload.duration = parse_duration(arguments.duration);
@@ -46,7 +46,7 @@ void bench(const Arguments& arguments) {
 }  // namespace
 
 void add_bench(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   Command command = program.add_command("bench", "Measure how fast a dataset loads");
   arguments->dataset.add_to(command);
   command.option("--index", arguments->dataset.options.index,

@@ -5,7 +5,7 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct CopyArguments {
   std::vector<std::string> places;
   std::vector<std::string> options;
   std::vector<std::string> source_options;
@@ -15,7 +15,7 @@ struct Arguments {
   bool json = false;
 };
 
-void cp(const Arguments& arguments) {
+void cp(const CopyArguments& arguments) {
   if (arguments.places.size() < 2)
     fail(ErrorKind::kUsage, "cp takes one or more sources, and a destination");
   CopyRequest request{{arguments.places.begin(), arguments.places.end() - 1},
@@ -37,7 +37,7 @@ void cp(const Arguments& arguments) {
 }  // namespace
 
 void add_cp(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<CopyArguments>();
   Command command =
       program.add_command("cp", "Copy files, or a folder's contents, between any two stores");
   command.argument("places", arguments->places, "SOURCE... DESTINATION");

@@ -6,13 +6,13 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct DemoArguments {
   std::string folder;
   std::string duration = "3s";
   bool json = false;
 };
 
-void demo(const Arguments& arguments) {
+void demo(const DemoArguments& arguments) {
   Workload workload{.duration = parse_duration(arguments.duration)};
   std::string folder = arguments.folder;
   if (folder.empty()) {
@@ -61,7 +61,7 @@ void demo(const Arguments& arguments) {
 }  // namespace
 
 void add_demo(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<DemoArguments>();
   Command command =
       program.add_command("demo", "Read through a daemon at 0, 10, 30 and 100 ms, and compare");
   command.argument("folder", arguments->folder, "Pictures or shards (default: synthetic pictures)",

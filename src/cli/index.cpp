@@ -5,13 +5,13 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct IndexArguments {
   DatasetArguments dataset;
   bool refresh = false;
   bool json = false;
 };
 
-void index(const Arguments& arguments) {
+void index(const IndexArguments& arguments) {
   const std::vector<IndexReport> reports = make_indexes(
       arguments.dataset.parsed(), arguments.refresh, ProgressBar("Indexing").callback());
   Json all = Json::array();
@@ -32,7 +32,7 @@ void index(const Arguments& arguments) {
 }  // namespace
 
 void add_index(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<IndexArguments>();
   Command command = program.add_command("index", "Write a dataset's index beside its data");
   arguments->dataset.add_to(command);
   command.option("-o,--output", arguments->dataset.options.index,

@@ -11,7 +11,7 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct InspectArguments {
   DatasetArguments dataset;
   std::string preview;
   bool json = false;
@@ -119,7 +119,7 @@ void write_preview(const Dataset& dataset, const std::string& destination) {
       ->put(url.path, make_contact_sheet(dataset));
 }
 
-void inspect(const Arguments& arguments) {
+void inspect(const InspectArguments& arguments) {
   if (!arguments.preview.empty() && !lower(arguments.preview).ends_with(".png"))
     fail(ErrorKind::kUsage, "--preview takes the name of a .png file");
   const std::shared_ptr<const Dataset> dataset = open_dataset(arguments.dataset.parsed());
@@ -149,7 +149,7 @@ void inspect(const Arguments& arguments) {
 }  // namespace
 
 void add_inspect(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<InspectArguments>();
   Command command = program.add_command(
       "inspect", "Show a dataset's samples, fields and classes, and a loader for it");
   arguments->dataset.add_to(command);

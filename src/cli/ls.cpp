@@ -8,7 +8,7 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct ListArguments {
   std::vector<std::string> places;
   std::vector<std::string> options;
   bool is_recursive = false;
@@ -28,7 +28,7 @@ std::vector<Entry> entries_of(Store& store, const Listing& listing, bool is_recu
   return entries;
 }
 
-void ls(const Arguments& arguments) {
+void ls(const ListArguments& arguments) {
   constexpr std::array kTypes = {"file", "folder", "unreadable"};
   Json all = Json::array();
   for (const StoreSources& sources :
@@ -55,7 +55,7 @@ void ls(const Arguments& arguments) {
 }  // namespace
 
 void add_ls(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ListArguments>();
   Command command = program.add_command("ls", "List a folder or a glob on any store");
   command.argument("place", arguments->places,
                    "Files, folders, brace ranges or globs; paths or URLs");

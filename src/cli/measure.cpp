@@ -91,7 +91,7 @@ Measurement run(const Workload& workload, DatasetOptions options, const std::str
   }
 
   const auto opened = Clock::now();
-  Loader loader(std::make_shared<const Dataset>(options),
+  Loader loader(view_of(std::make_shared<const Dataset>(options)),
                 loader_options(workload, result.is_decoded));
   Loader::Pass pass = loader.begin();
   const auto take_batch = [&] {

@@ -6,7 +6,7 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct PackArguments {
   std::vector<std::string> places;
   DatasetArguments source;
   PackOptions options;
@@ -18,7 +18,7 @@ struct Arguments {
   bool json = false;
 };
 
-void pack(Arguments arguments) {
+void pack(PackArguments arguments) {
   if (arguments.places.size() < 2)
     fail(ErrorKind::kUsage, "pack takes one or more sources, and a destination");
   DatasetOptions source = arguments.source.parsed();
@@ -56,7 +56,7 @@ void pack(Arguments arguments) {
 }  // namespace
 
 void add_pack(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<PackArguments>();
   PackOptions& options = arguments->options;
   Command command =
       program.add_command("pack", "Write any dataset as standard shards, with an index");

@@ -5,7 +5,7 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct RelayArguments {
   std::string target;
   std::string round_trip = "30ms";
   uint64_t port = 0;
@@ -13,7 +13,7 @@ struct Arguments {
   std::string late_by = "2s";
 };
 
-void relay(const Arguments& arguments) {
+void relay(const RelayArguments& arguments) {
   if (arguments.port > UINT16_MAX) fail(ErrorKind::kUsage, "--port must be at most {}", UINT16_MAX);
   const StopSignals signals;
   const DelayRelay running(
@@ -28,7 +28,7 @@ void relay(const Arguments& arguments) {
 }  // namespace
 
 void add_relay(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<RelayArguments>();
   Command command =
       program.add_command("relay", "Make a server look far away, to measure any loader against it");
   command.argument("target", arguments->target, "The server's HOST:PORT");

@@ -8,13 +8,13 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct ServeArguments {
   DaemonOptions daemon;
   std::string token_file;
   std::vector<std::string> storage_options;
 };
 
-std::string token_for(const Arguments& arguments) {
+std::string token_for(const ServeArguments& arguments) {
   if (arguments.token_file.empty()) {
     return checked_token(arguments.daemon.token.empty() ? environment("HEADRACE_TOKEN").value_or("")
                                                         : arguments.daemon.token);
@@ -24,7 +24,7 @@ std::string token_for(const Arguments& arguments) {
   return token;
 }
 
-void serve(const Arguments& arguments) {
+void serve(const ServeArguments& arguments) {
   spdlog::logger log("headrace", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   DaemonOptions options = arguments.daemon;
   options.token = token_for(arguments);
@@ -46,7 +46,7 @@ void serve(const Arguments& arguments) {
 }  // namespace
 
 void add_serve(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<ServeArguments>();
   DaemonOptions& daemon = arguments->daemon;
   Command command = program.add_command("serve", "Export a folder or store, read-only, as hr://");
   command.argument("root", daemon.roots, "A folder or URL, or several as NAME=URL");

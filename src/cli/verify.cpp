@@ -5,12 +5,12 @@
 namespace headrace::cli {
 namespace {
 
-struct Arguments {
+struct VerifyArguments {
   DatasetArguments dataset;
   bool json = false;
 };
 
-void verify(const Arguments& arguments) {
+void verify(const VerifyArguments& arguments) {
   Json listed = Json::array();
   const auto on_bad = [&](const BadSample& bad) {
     if (arguments.json) {
@@ -32,7 +32,7 @@ void verify(const Arguments& arguments) {
 }  // namespace
 
 void add_verify(Command& program) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<VerifyArguments>();
   Command command =
       program.add_command("verify", "Read and decode every sample, and list the bad ones");
   arguments->dataset.add_to(command);

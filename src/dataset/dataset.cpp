@@ -10,6 +10,7 @@
 #include "base/threads.h"
 #include "dataset/shard_scan.h"
 #include "dataset/splits.h"
+#include "dataset/tables/object_catalog.h"
 #include "dataset/tables/parquet_catalog.h"
 #include "dataset/tokens/token_files.h"
 #include "store/open.h"
@@ -53,6 +54,12 @@ Dataset::Dataset(DatasetOptions options, const Progress& progress,
                        .catalog = catalog,
                        .info = &catalog->info(),
                        .format = &format_of(FormatId::kTokens)});
+  } else if (options_.objects) {
+    const auto catalog = std::make_shared<const ObjectCatalog>(*options_.objects);
+    shards_.push_back({.url = options_.objects->name,
+                       .catalog = catalog,
+                       .info = &catalog->info(),
+                       .format = &format_of(FormatId::kObjects)});
   } else {
     open_shards(progress);
     open_tables(start_pyarrow);
@@ -247,10 +254,12 @@ const Shard& Dataset::shard_of(uint64_t number) const {
   return *std::prev(std::ranges::upper_bound(shards_, number, {}, &Shard::first_sample));
 }
 
-void Dataset::fetch_pages(std::span<const uint64_t> numbers, const FieldFilter& filter) const {
+void Dataset::fetch_pages(std::span<const uint64_t> numbers, std::span<const Shard* const> shards,
+                          const FieldFilter& filter) {
   std::map<const Index*, std::vector<Index::Item>> wanted;
-  for (const uint64_t number : numbers) {
-    const Shard& shard = shard_of(number);
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    const uint64_t number = numbers[i];
+    const Shard& shard = *shards[i];
     if (!shard.has_pages() || shard.index->is_on_this_host()) continue;
     wanted[shard.index.get()].push_back(shard.item(Section::kEntries, number));
     if (shard.reads_keys(filter))
@@ -264,7 +273,9 @@ void Dataset::fetch_pages(std::span<const uint64_t> numbers, const FieldFilter& 
 
 std::vector<Sample> Dataset::locate(std::span<const uint64_t> numbers,
                                     const FieldFilter& filter) const {
-  fetch_pages(numbers, filter);
+  std::vector<const Shard*> shards(numbers.size());
+  for (size_t i = 0; i < numbers.size(); ++i) shards[i] = &shard_of(numbers[i]);
+  fetch_pages(numbers, shards, filter);
   struct Asked {
     const Shard* shard = nullptr;
     std::vector<uint64_t> samples;  // within it
@@ -276,7 +287,7 @@ std::vector<Sample> Dataset::locate(std::span<const uint64_t> numbers,
   std::vector<Asked*> to_ask;
   std::vector<Asked*> homes(numbers.size());
   for (size_t i = 0; i < numbers.size(); ++i) {
-    const Shard& shard = shard_of(numbers[i]);
+    const Shard& shard = *shards[i];
     if (!shard.catalog) continue;
     const std::span<const uint64_t> starts = shard.catalog->group_starts();
     const uint64_t sample = numbers[i] - shard.first_sample;
@@ -298,7 +309,7 @@ std::vector<Sample> Dataset::locate(std::span<const uint64_t> numbers,
   samples.reserve(numbers.size());
   for (size_t i = 0; i < numbers.size(); ++i) {
     const uint64_t number = numbers[i];
-    const Shard& shard = shard_of(number);
+    const Shard& shard = *shards[i];
     if (homes[i] == nullptr) {
       samples.emplace_back(
           shard, number,
@@ -329,7 +340,9 @@ std::vector<LoadedSample> Dataset::read_all(std::span<const uint64_t> numbers,
     one.sample.add_ranges(at, ranges[one.sample.shard().store]);
     at += one.sample.bytes();
   }
-  for (auto& [store, some] : ranges) read_now(*store, std::move(some));
+  for (auto& [store, some] : ranges) {
+    if (!some.empty()) read_now(*store, std::move(some));
+  }
   return loaded;
 }
 
@@ -339,7 +352,7 @@ LoadedSample Dataset::read(uint64_t number, const FieldFilter& filter) const {
   try {
     std::vector<Range> ranges;
     sample.add_ranges(buffer.get(), ranges);
-    read_now(*sample.shard().store, std::move(ranges));
+    if (!ranges.empty()) read_now(*sample.shard().store, std::move(ranges));
   } catch (const Error& error) {
     throw sample.read_failure(error);
   }

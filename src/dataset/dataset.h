@@ -56,7 +56,8 @@ class Dataset {
   void number_classes();
   void adopt_stored_classes();
   const Shard& shard_of(uint64_t number) const;
-  void fetch_pages(std::span<const uint64_t> numbers, const FieldFilter& filter) const;
+  static void fetch_pages(std::span<const uint64_t> numbers, std::span<const Shard* const> shards,
+                          const FieldFilter& filter);
 
   DatasetOptions options_;
   std::vector<std::shared_ptr<Store>> stores_;

@@ -17,9 +17,6 @@
 namespace headrace {
 namespace {
 
-// Each request is mostly a wait for the network or the disk.
-constexpr size_t kRequestsAtOnce = 64;
-
 // No real dataset is this deep, but a link to a folder above is.
 constexpr int kDeepest = 32;
 
@@ -80,7 +77,7 @@ std::vector<Object> walk(Store& store, Listing& listing, bool takes_all) {
            store.url(level.front()), kDeepest);
     }
     std::vector<std::vector<Entry>> found(level.size());
-    parallel_for(level.size(), kRequestsAtOnce, [&](size_t i) {
+    parallel_for(level.size(), kStatsAtOnce, [&](size_t i) {
       found[i] = store.list(level[i]);
       std::ranges::sort(found[i], path_less,
                         [](const Entry& entry) -> const std::string& { return entry.object.path; });
@@ -137,15 +134,15 @@ void take_named_pictures(Listing& listing) {
   take_as_sample_files(std::move(files), std::move(name), listing);
 }
 
+}  // namespace
+
 Object full_object(const Listing& listing, const Object& file) {
   return {join_path(listing.folder, file.path), file.size, file.version};
 }
 
-}  // namespace
-
 std::vector<Listing> locate_sources(Store& store, std::span<const std::string> paths) {
   std::vector<Listing> listings(paths.size());
-  parallel_for(paths.size(), kRequestsAtOnce,
+  parallel_for(paths.size(), kStatsAtOnce,
                [&](size_t i) { listings[i] = listing_of(store, paths[i]); });
   return listings;
 }

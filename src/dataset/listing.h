@@ -47,6 +47,9 @@ std::vector<Listing::Shard> list_files(Store& store, Listing listing);
 // Locates sources, and joins neighbouring files of one folder.
 std::vector<Listing> group_sources(Store& store, std::span<const std::string> paths);
 
+// A file of the listing, with its path in the store.
+Object full_object(const Listing& listing, const Object& file);
+
 // Lists what the pattern matches, and tells shards from sample files.
 void list_matches(Store& store, std::optional<FormatId> format, Listing& listing);
 

@@ -27,7 +27,10 @@ std::string Shard::key_of(uint64_t number) const {
 }
 
 Sample::Sample(const Shard& shard, uint64_t number, SampleEntry entry, const FieldFilter& filter)
-    : shard_(&shard), number_(number), row_(std::move(entry.row)) {
+    : shard_(&shard),
+      number_(number),
+      row_(std::move(entry.row)),
+      damage_(std::move(entry.failure)) {
   if (entry.label && !shard.class_numbers.empty()) label_ = shard.class_numbers[*entry.label];
   if (filter.key || shard.format->members_are_files) key_ = shard.key_of(number);
 

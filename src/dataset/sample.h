@@ -58,6 +58,8 @@ class Sample {
 
   // The size of its buffer.
   uint64_t bytes() const { return bytes_; }
+  // Whether another of the same number would fill its buffer alike. The user's code need not.
+  bool is_plain_read() const { return shard_->info->format != FormatId::kObjects && !damage_; }
   // Once only. It also moves the fields that came with the entry into the buffer.
   void add_ranges(char* buffer, std::vector<Range>& ranges);
 

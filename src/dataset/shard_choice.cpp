@@ -13,7 +13,6 @@
 namespace headrace {
 namespace {
 
-constexpr size_t kRequestsAtOnce = 64;
 constexpr ptrdiff_t kFewPictures = 32;  // as the card of a dataset has
 
 std::optional<FormatId> named_format(const Object& file) {
@@ -37,10 +36,6 @@ bool is_side_file(const Object& file) {
   return kEndings.contains(lower(extension(name))) || is_picture(file) || name == "README" ||
          name == "LICENSE" || name == "_SUCCESS" || name == "_metadata" ||
          name == "_common_metadata";
-}
-
-Object full_object(const Listing& listing, const Object& file) {
-  return {join_path(listing.folder, file.path), file.size, file.version};
 }
 
 bool holds_shard_formats(Store& store, const Listing& listing, std::span<const Object> files) {
@@ -176,7 +171,7 @@ std::optional<std::vector<Object>> choose_shards(Store& store, std::optional<For
   const bool takes_all = is_asked && !goes_by_content && listing.pattern != kWholeFolder;
 
   std::vector<char> is_shard(files.size());
-  parallel_for(files.size(), kRequestsAtOnce, [&](size_t i) {
+  parallel_for(files.size(), kStatsAtOnce, [&](size_t i) {
     const Object& file = files[i];
     is_shard[i] = static_cast<char>(
         goes_by_content

@@ -16,7 +16,6 @@
 namespace headrace {
 namespace {
 
-constexpr size_t kRequestsAtOnce = 64;
 constexpr uint64_t kLargestShardList = kGiB;
 
 std::vector<ListedShard> shards_listed_in(Store& store, const std::string& path) {
@@ -111,7 +110,7 @@ std::vector<StoreSources> shards_by_store(const DatasetOptions& options) {
     if (request.format != FormatId::kManifest && request.format != FormatId::kCoco) {
       const bool has_lists = std::ranges::any_of(
           given.paths, [](const std::string& path) { return !format_by_name(file_name(path)); });
-      parallel_for(lists.size(), has_lists ? kRequestsAtOnce : 1,
+      parallel_for(lists.size(), has_lists ? kStatsAtOnce : 1,
                    [&](size_t i) { lists[i] = shards_listed_in(*given.store, given.paths[i]); });
     }
     for (size_t i = 0; i < lists.size(); ++i) {

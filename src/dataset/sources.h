@@ -13,15 +13,24 @@ struct TokenOptions {
   std::string dtype;  // as stored; empty: the files say it
 };
 
+// Samples that the user's code makes.
+struct ObjectSource {
+  std::shared_ptr<Bridge> bridge;
+  std::string name;
+  uint64_t samples = 0;
+  size_t threads = 1;  // that answer on the bridge
+};
+
 struct DatasetOptions {
   std::vector<std::string> sources;
   std::string format;  // empty: recognise it
   std::string labels;  // empty or "folder"
   std::string index;   // empty: in its usual place
   OptionValues storage_options;
-  std::shared_ptr<Bridge> bridge;      // for sources that only fsspec knows
-  std::string root;                    // where a manifest's paths start; empty: in its own folder
-  std::optional<TokenOptions> tokens;  // the sources are token files
+  std::shared_ptr<Bridge> bridge;       // for sources that only fsspec knows
+  std::string root;                     // where a manifest's paths start; empty: in its own folder
+  std::optional<TokenOptions> tokens;   // the sources are token files
+  std::optional<ObjectSource> objects;  // in place of sources
 
   StoreOpener store_opener() const;
 

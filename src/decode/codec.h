@@ -24,6 +24,9 @@ class Codec {
 
   // The pixels of `box`, which is measured in the reduced picture.
   virtual Pixels decode(const Box& box, int reduction, Canvas& canvas) = 0;
+
+  // In place of decode(): the number that each pixel stores. False where pixels are only colours.
+  virtual bool decode_labels(std::span<int32_t> /*labels*/) { return false; }
 };
 
 std::unique_ptr<Codec> make_jpeg_codec();

@@ -2,31 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
+#include "base/distributions.h"
 #include "base/error.h"
 
 namespace headrace {
 namespace {
-
-// The C library's exp and log differ in the last bit between versions, which could move a crop.
-// These use only operations that IEEE 754 defines exactly.
-double exact_log(double x) {
-  int exponent = 0;
-  const double mantissa = std::frexp(x, &exponent);
-  const double z = (mantissa - 1) / (mantissa + 1);
-  double series = 0;
-  for (int n = 35; n >= 1; n -= 2) series = series * z * z + 1.0 / n;
-  return 2 * z * series + exponent * std::numbers::ln2;
-}
-
-double exact_exp(double x) {
-  const double doublings = std::nearbyint(x / std::numbers::ln2);
-  const double rest = x - doublings * std::numbers::ln2;
-  double series = 1;
-  for (int n = 14; n >= 1; --n) series = 1 + series * rest / n;
-  return std::ldexp(series, static_cast<int>(doublings));
-}
 
 // Halves go to the even number, as Python's round() sends them.
 int rounded(double value) { return static_cast<int>(std::nearbyint(std::min(value, 1e9))); }
@@ -113,10 +94,39 @@ class Planner {
   }
 
   void operator()(const RandomHorizontalFlip& step) {
-    if (random_.uniform() < step.probability) pass().flip = !pass().flip;
+    if (random_.uniform() >= step.probability) return;
+    pass().flip = !pass().flip;
+    for (Effect& erasure : pass().erasures)
+      erasure.box.left = size().width - erasure.box.left - erasure.box.width;
   }
 
-  void operator()(const Normalize& /*step*/) {}
+  void operator()(const RandomVerticalFlip& step) {
+    if (random_.uniform() >= step.probability) return;
+    pass().vertical_flip = !pass().vertical_flip;
+    for (Effect& erasure : pass().erasures)
+      erasure.box.top = size().height - erasure.box.top - erasure.box.height;
+  }
+
+  void operator()(const Pad& step) { pad(step.padding); }
+  void operator()(const ToDtype& /*step*/) { is_scaled_ = true; }
+  void operator()(const Normalize& /*step*/) { is_scaled_ = true; }
+
+  void operator()(const RandomChoice& step) {
+    add(step.options[draw_choice(step.weights, random_)]);
+  }
+
+  template <typename Step>
+  void operator()(const Step& step) {
+    for (Effect& effect : draw_effects(step, size(), random_)) {
+      if (!is_scaled_ && !is_mere_copy()) start_pass(size());
+      (is_scaled_ ? pass().erasures : passes_[passes_.size() - 2].effects)
+          .push_back(std::move(effect));
+    }
+  }
+
+  void add(std::span<const Transform> transforms) {
+    for (const Transform& transform : transforms) transform.visit_with(*this);
+  }
 
   std::vector<Pass> take() { return std::move(passes_); }
 
@@ -124,13 +134,21 @@ class Planner {
   Pass& pass() { return passes_.back(); }
   Size size() { return pass().output(); }
 
+  // Whether the last pass only hands on what the one before has made.
+  bool is_mere_copy() {
+    return passes_.size() > 1 && !pass().resizes() && !pass().flip && !pass().vertical_flip &&
+           size() == passes_[passes_.size() - 2].output();
+  }
+
   void start_pass(Size input) {
+    require_sane(input);
     const Box all{0, 0, input.width, input.height};
     passes_.push_back({.source = all, .resized = input, .window = all});
   }
 
   void crop(Box box) {
     if (pass().flip) box.left = size().width - box.left - box.width;
+    if (pass().vertical_flip) box.top = size().height - box.top - box.height;
     Box& narrowed = pass().resizes() ? pass().window : pass().source;
     const bool resizes = pass().resizes();
     narrowed = {narrowed.left + box.left, narrowed.top + box.top, box.width, box.height};
@@ -138,9 +156,11 @@ class Planner {
   }
 
   void resize(Size to, Filter filter) {
+    filter.interpolation = draw_interpolation(filter.interpolation, random_);
     if (to == size()) return;
     // Every filter but "nearest" is symmetric, so an earlier flip can follow it.
-    if (pass().resizes() || (pass().flip && filter.interpolation == Interpolation::kNearest))
+    if (pass().resizes() ||
+        ((pass().flip || pass().vertical_flip) && filter.interpolation == Interpolation::kNearest))
       start_pass(size());
     pass().filter = filter;
     set_result(to);
@@ -158,6 +178,7 @@ class Planner {
   }
 
   Random random_;
+  bool is_scaled_ = false;
   std::vector<Pass> passes_;
 };
 
@@ -165,22 +186,30 @@ class Planner {
 
 std::vector<Pass> plan_passes(std::span<const Transform> transforms, Size picture, Random random) {
   Planner planner(picture, random);
-  for (const Transform& transform : transforms) std::visit(planner, transform);
+  planner.add(transforms);
   return planner.take();
 }
 
-std::optional<Size> fixed_output_size(std::span<const Transform> transforms) {
-  std::optional<Size> size;
+std::optional<Size> fixed_output_size(std::span<const Transform> transforms,
+                                      std::optional<Size> size) {
   for (const Transform& transform : transforms) {
-    std::visit(
-        [&]<typename Step>(const Step& step) {
-          if constexpr (std::is_same_v<Step, Resize>) {
-            size = size ? resized_size(step, *size) : step.size;
-          } else if constexpr (requires { step.size; }) {
-            size = step.size;
-          }
-        },
-        transform);
+    transform.visit_with([&]<typename Step>(const Step& step) {
+      if constexpr (std::is_same_v<Step, Resize>) {
+        size = size ? resized_size(step, *size) : step.size;
+      } else if constexpr (std::is_same_v<Step, Pad>) {
+        if (size)
+          size =
+              Pass{.window = {0, 0, size->width, size->height}, .padding = step.padding}.output();
+      } else if constexpr (std::is_same_v<Step, RandomChoice>) {
+        const std::optional<Size> first = fixed_output_size(step.options.front(), size);
+        const auto agrees = [&](const auto& option) {
+          return fixed_output_size(option, size) == first;
+        };
+        size = std::ranges::all_of(step.options, agrees) ? first : std::nullopt;
+      } else if constexpr (requires { step.size; }) {
+        size = step.size;
+      }
+    });
   }
   return size;
 }

@@ -3,8 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "base/random.h"
-#include "decode/transforms.h"
+#include "decode/effects.h"
 
 namespace headrace {
 
@@ -16,7 +15,10 @@ struct Pass {
   Filter filter;
   Box window;  // the part of the result to keep; only this is computed
   bool flip = false;
+  bool vertical_flip = false;
   Padding padding;
+  Effects effects;   // on the result
+  Effects erasures;  // on the batch's floats, after the last pass
 
   bool resizes() const { return resized != source.size(); }
   Size output() const {
@@ -26,10 +28,11 @@ struct Pass {
 };
 
 // Draws the transforms' random parameters for a picture of this size, and fuses them into passes.
-// The last pass has no padding. Throws kUsage for a crop that does not fit.
+// The last pass has no padding and no effects. Throws kUsage for a crop that does not fit.
 std::vector<Pass> plan_passes(std::span<const Transform> transforms, Size picture, Random random);
 
-// The size of the result, where it is the same for every picture.
-std::optional<Size> fixed_output_size(std::span<const Transform> transforms);
+// The size of the result, where it is the same for every picture, or for every one of `size`.
+std::optional<Size> fixed_output_size(std::span<const Transform> transforms,
+                                      std::optional<Size> size = std::nullopt);
 
 }  // namespace headrace

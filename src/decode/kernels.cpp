@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/half.h"
+
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "decode/kernels.cpp"
@@ -24,7 +26,11 @@ HWY_INLINE Value converted(uint8_t byte, const RowFormat& format, int channel) {
   if constexpr (sizeof(Value) == 1) {
     return byte;
   } else {
-    return static_cast<float>(byte) * format.scale[channel] + format.offset[channel];
+    const auto& [type, scale, offset] = format.scaling;
+    const float value = static_cast<float>(byte) * scale[channel] + offset[channel];
+    if constexpr (sizeof(Value) == 2)
+      return type == DType::kFloat16 ? to_float16(value) : to_bfloat16(value);
+    return value;
   }
 }
 
@@ -65,12 +71,9 @@ void blend_columns(const int16_t* row, const ColumnTaps& taps, uint8_t* out) {
   }
 }
 
-void store_row(const uint8_t* pixels, size_t count, const RowFormat& format, void* out) {
-  if (format.is_float) {
-    store_pixels(pixels, count, format, static_cast<float*>(out));
-  } else {
-    store_pixels(pixels, count, format, static_cast<uint8_t*>(out));
-  }
+template <typename Value>
+void store_values(const uint8_t* pixels, size_t count, const RowFormat& format, Value* out) {
+  store_pixels(pixels, count, format, out);
 }
 
 #else
@@ -165,7 +168,7 @@ HWY_INLINE void store_channels(Tag tag, Vector r, Vector g, Vector b, Vector a,
   }
 }
 
-void store_bytes(const uint8_t* pixels, size_t count, const RowFormat format, uint8_t* out) {
+void store_values(const uint8_t* pixels, size_t count, const RowFormat format, uint8_t* out) {
   const hn::CappedTag<uint8_t, 32> bytes;
   if (count < hn::Lanes(bytes)) {
     store_pixels(pixels, count, format, out);
@@ -181,7 +184,29 @@ void store_bytes(const uint8_t* pixels, size_t count, const RowFormat format, ui
   });
 }
 
-void store_floats(const uint8_t* pixels, size_t count, const RowFormat format, float* out) {
+// As in base/half.h, for values that are numbers.
+template <typename Floats>
+HWY_INLINE auto narrowed(Floats floats, hn::Vec<Floats> values, DType type) {
+  const hn::Rebind<int32_t, Floats> whole;
+  const hn::Rebind<uint16_t, Floats> halves;
+  const auto constant = [&](int32_t value) HWY_ATTR { return hn::Set(whole, value); };
+  const auto size = hn::BitCast(whole, hn::Abs(values));
+  const auto sign = hn::And(hn::ShiftRight<16>(hn::BitCast(whole, values)), constant(0x8000));
+  const auto rounded = [&](int bits) HWY_ATTR {
+    const auto is_odd = hn::And(hn::ShiftRightSame(size, bits), constant(1));
+    return hn::ShiftRightSame(hn::Add(hn::Add(size, is_odd), constant((1 << (bits - 1)) - 1)),
+                              bits);
+  };
+  if (type == DType::kBfloat16) return hn::DemoteTo(halves, hn::Or(sign, rounded(16)));
+  const auto normal = hn::Min(hn::Sub(rounded(13), constant(112 << 10)), constant(0x7c00));
+  const auto tiny = hn::Sub(hn::BitCast(whole, hn::Add(hn::Abs(values), hn::Set(floats, 0.5F))),
+                            constant(126 << 23));
+  return hn::DemoteTo(
+      halves, hn::Or(sign, hn::IfThenElse(hn::Lt(size, constant(113 << 23)), tiny, normal)));
+}
+
+template <typename Value>
+void store_values(const uint8_t* pixels, size_t count, const RowFormat format, Value* out) {
   const hn::ScalableTag<float> floats;
   const hn::Rebind<int32_t, decltype(floats)> whole;
   const hn::Repartition<uint8_t, decltype(floats)> bytes;
@@ -195,22 +220,55 @@ void store_floats(const uint8_t* pixels, size_t count, const RowFormat format, f
     const auto channel = [&](int c) HWY_ATTR {
       const auto value =
           hn::ConvertTo(floats, hn::And(hn::ShiftRightSame(packed, 8 * c), hn::Set(whole, 0xff)));
-      return hn::Add(hn::Mul(value, hn::Set(floats, format.scale[c])),
-                     hn::Set(floats, format.offset[c]));
+      const auto scaled = hn::Add(hn::Mul(value, hn::Set(floats, format.scaling.scale[c])),
+                                  hn::Set(floats, format.scaling.offset[c]));
+      if constexpr (sizeof(Value) == 2) {
+        return narrowed(floats, scaled, format.scaling.type);
+      } else {
+        return scaled;
+      }
     };
-    store_channels(floats, channel(0), channel(1), channel(2), channel(3), format, x, out);
+    store_channels(hn::Rebind<Value, decltype(floats)>(), channel(0), channel(1), channel(2),
+                   channel(3), format, x, out);
   });
 }
 
+#endif
+
 void store_row(const uint8_t* pixels, size_t count, const RowFormat& format, void* out) {
-  if (format.is_float) {
-    store_floats(pixels, count, format, static_cast<float*>(out));
+  if (format.scaling.type == DType::kUint8) {
+    store_values(pixels, count, format, static_cast<uint8_t*>(out));
+  } else if (format.scaling.type == DType::kFloat32) {
+    store_values(pixels, count, format, static_cast<float*>(out));
   } else {
-    store_bytes(pixels, count, format, static_cast<uint8_t*>(out));
+    store_values(pixels, count, format, static_cast<uint16_t*>(out));
   }
 }
 
-#endif
+// The compiler vectorises this for each instruction set.
+template <typename Value, typename Widen, typename Narrow>
+HWY_INLINE void blend_as(void* into, const void* other, size_t count, float own, Widen widen,
+                         Narrow narrow) {
+  Value* HWY_RESTRICT values = static_cast<Value*>(into);
+  const Value* HWY_RESTRICT others = static_cast<const Value*>(other);
+  for (size_t i = 0; i < count; ++i)
+    values[i] = narrow(widen(values[i]) * own + widen(others[i]) * (1 - own));
+}
+
+void blend_values(void* into, const void* other, size_t count, DType type, float own) {
+  const auto same = [](float value) HWY_ATTR { return value; };
+  if (type == DType::kFloat32) {
+    blend_as<float>(into, other, count, own, same, same);
+  } else if (type == DType::kFloat16) {
+    blend_as<uint16_t>(into, other, count, own, from_float16, to_float16);
+  } else if (type == DType::kBfloat16) {
+    blend_as<uint16_t>(into, other, count, own, from_bfloat16, to_bfloat16);
+  } else {
+    blend_as<uint8_t>(into, other, count, own, same, [](float value) HWY_ATTR {
+      return static_cast<uint8_t>(static_cast<int>(value * 2 + 1) / 2);
+    });
+  }
+}
 
 }  // namespace headrace::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -221,6 +279,7 @@ namespace headrace::kernels {
 HWY_EXPORT(blend_rows);
 HWY_EXPORT(blend_columns);
 HWY_EXPORT(store_row);
+HWY_EXPORT(blend_values);
 
 void blend_rows(const uint8_t* first_row, size_t stride, const int16_t* weights, int taps,
                 size_t values, int16_t* out) {
@@ -233,6 +292,10 @@ void blend_columns(const int16_t* row, const ColumnTaps& taps, uint8_t* out) {
 
 void store_row(const uint8_t* pixels, size_t count, const RowFormat& format, void* out) {
   HWY_DYNAMIC_DISPATCH(store_row)(pixels, count, format, out);
+}
+
+void blend_values(void* into, const void* other, size_t count, DType type, float own) {
+  HWY_DYNAMIC_DISPATCH(blend_values)(into, other, count, type, own);
 }
 
 }  // namespace headrace::kernels

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "decode/transforms.h"
+
 // The vector loops, chosen for this CPU at run time. Each works on one row, and may run up to
 // Pixels::kOverread bytes past the end of its inputs and of scratch outputs, but never past the
 // end of a batch's row.
@@ -29,11 +31,12 @@ void blend_columns(const int16_t* row, const ColumnTaps& taps, uint8_t* out);
 struct RowFormat {
   int channels = 3;
   size_t plane_stride = 0;  // in values; 0 where channels are interleaved
-  bool is_float = false;    // then each value is byte * scale + offset
-  std::array<float, 4> scale{};
-  std::array<float, 4> offset{};
+  Scaling scaling;
 };
 
 void store_row(const uint8_t* pixels, size_t count, const RowFormat& format, void* out);
+
+// Sets `into` to `own` of itself and the rest of `other`. They hold bytes or floats up to 32 bits.
+void blend_values(void* into, const void* other, size_t count, DType type, float own);
 
 }  // namespace headrace::kernels

@@ -4,15 +4,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "headrace/transforms.h"
+
 namespace headrace {
-
-struct Size {
-  int width = 0;
-  int height = 0;
-
-  bool operator==(const Size&) const = default;
-  int64_t area() const { return int64_t{width} * height; }
-};
 
 struct Box {
   int left = 0;

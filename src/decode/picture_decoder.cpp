@@ -1,6 +1,7 @@
 #include "decode/picture_decoder.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -39,49 +40,14 @@ int reduction_for(const Pass& pass, int largest) {
 }
 
 RowTarget batch_target(char* data, Size size, const PictureRecipe& recipe) {
-  kernels::RowFormat format{
-      .channels = recipe.channels(),
-      .plane_stride = recipe.channels_first ? static_cast<size_t>(size.area()) : 0};
-  if (const Normalize* normalize = recipe.normalization()) {
-    format.is_float = true;
-    for (int c = 0; c < format.channels; ++c) {
-      const double deviation = normalize->deviation[c % normalize->deviation.size()];
-      format.scale[c] = static_cast<float>(1 / (255 * deviation));
-      format.offset[c] =
-          static_cast<float>(-normalize->mean[c % normalize->mean.size()] / deviation);
-    }
-  }
+  const kernels::RowFormat format{recipe.channels(),
+                                  recipe.channels_first ? static_cast<size_t>(size.area()) : 0,
+                                  scaling_of(recipe.transforms)};
   return {data, size.width * recipe.value_bytes() * (recipe.channels_first ? 1 : format.channels),
           format};
 }
 
 }  // namespace
-
-const Normalize* PictureRecipe::normalization() const {
-  for (const Transform& transform : transforms) {
-    if (const auto* normalize = std::get_if<Normalize>(&transform)) return normalize;
-  }
-  return nullptr;
-}
-
-void PictureRecipe::validate() const {
-  bool is_normalized = false;
-  for (const Transform& transform : transforms) {
-    headrace::validate(transform);
-    if (is_normalized && !std::holds_alternative<RandomHorizontalFlip>(transform)) {
-      fail(ErrorKind::kUsage, "Normalize goes last among the transforms, and only once");
-    }
-    is_normalized = is_normalized || std::holds_alternative<Normalize>(transform);
-  }
-  if (const Normalize* normalize = normalization()) {
-    for (const auto count : {std::ssize(normalize->mean), std::ssize(normalize->deviation)}) {
-      if (count != 1 && count != channels()) {
-        fail(ErrorKind::kUsage, "Normalize has {} values, but the picture has {} channels", count,
-             channels());
-      }
-    }
-  }
-}
 
 bool looks_like_picture(std::string_view bytes) { return !format_of(bytes).empty(); }
 
@@ -104,8 +70,8 @@ int PictureDecoder::orientation_of(std::string_view bytes) {
   return exif_orientation(codec.exif());
 }
 
-void PictureDecoder::decode(const StoredPicture& picture, const PictureRecipe& recipe,
-                            Random random, const Destination& destination) {
+PicturePlan PictureDecoder::decode(const StoredPicture& picture, const PictureRecipe& recipe,
+                                   Random random, const Destination& destination) {
   for (Canvas& canvas : canvases_) canvas.trim();
   const std::unique_ptr<Codec> array =
       picture.shape.empty() ? nullptr : make_array_codec(picture.shape);
@@ -113,32 +79,65 @@ void PictureDecoder::decode(const StoredPicture& picture, const PictureRecipe& r
   const Size stored = codec.open(picture.bytes);
   require_sane(stored);
   const int orientation = recipe.exif ? exif_orientation(codec.exif()) : 1;
-  const std::vector<Pass> passes =
-      plan_passes(recipe.transforms, upright_size(stored, orientation), random);
+  PicturePlan plan{upright_size(stored, orientation)};
+  const std::vector<Pass>& passes = plan.passes =
+      plan_passes(recipe.transforms, plan.input, random);
   for (const Pass& pass : passes) require_sane(pass.output());
-  char* result = destination(passes.back().output());
-  if (result == nullptr) return;
+  char* result = destination(plan.output());
+  if (result == nullptr) return plan;
 
   const bool is_upright = orientation == 1;
   const int reduction =
       is_upright && !recipe.exact ? reduction_for(passes[0], codec.largest_reduction()) : 1;
   const Box needed = resampler_.prepare(passes[0], reduction);
-  Pixels pixels =
+  const Pixels pixels =
       is_upright ? codec.decode(needed, reduction, canvases_[0])
                  : make_upright(codec.decode({0, 0, stored.width, stored.height}, 1, canvases_[1]),
                                 orientation, canvases_[0])
                        .crop(needed);
-  if (recipe.mode == ColorMode::kGrey) convert_to_luma(pixels);
+  const bool is_grey = recipe.mode == ColorMode::kGrey;
+  if (is_grey) convert_to_luma(pixels);
+  run_passes(pixels, passes, is_grey, batch_target(result, plan.output(), recipe));
+  return plan;
+}
 
+void PictureDecoder::run_passes(Pixels pixels, std::span<const Pass> passes, bool is_grey,
+                                const RowTarget& target) {
   for (size_t i = 1; i < passes.size(); ++i) {
     const Pass& pass = passes[i - 1];
-    const Pixels next = canvases_[i % 2].resize(pass.output());
+    Canvas& canvas = canvases_[i % 2];
+    const Pixels next = canvas.resize(pass.output());
     resampler_.run(pixels, RowTarget::of(next.crop({pass.padding.left, pass.padding.top,
                                                     pass.window.width, pass.window.height})));
     fill_padding(next, pass.padding);
-    pixels = next.crop(resampler_.prepare(passes[i], 1));
+    pixels =
+        effects_.run(pass.effects, next, canvas, is_grey).crop(resampler_.prepare(passes[i], 1));
   }
-  resampler_.run(pixels, batch_target(result, passes.back().output(), recipe));
+  resampler_.run(pixels, target);
+  for (const Effect& erasure : passes.back().erasures) erase(erasure, target);
+}
+
+std::vector<int32_t> PictureDecoder::decode_labels(std::string_view bytes, Size& size) {
+  Codec& codec = codec_for(bytes);
+  size = codec.open(bytes);
+  require_sane(size);
+  std::vector<int32_t> labels(size.area());
+  if (codec.decode_labels(labels)) return labels;
+  const Pixels pixels = codec.decode({0, 0, size.width, size.height}, 1, canvases_[0]);
+  const int32_t kept = is_grey(pixels) ? 0xff : 0xffffff;
+  for (int y = 0; y < size.height; ++y)
+    std::memcpy(&labels[size_t{1} * y * size.width], pixels.row(y), size.width * kPixelBytes);
+  for (int32_t& label : labels) label &= kept;
+  return labels;
+}
+
+// A label has the size of a pixel, and the nearest neighbour copies all of its bytes.
+void PictureDecoder::move_labels(std::span<const int32_t> labels, const PicturePlan& plan,
+                                 int32_t* into) {
+  const Pixels all = canvases_[0].resize(plan.input);
+  std::memcpy(all.data, labels.data(), labels.size_bytes());
+  run_passes(all.crop(resampler_.prepare(plan.passes[0], 1)), plan.passes, false,
+             {reinterpret_cast<char*>(into), plan.output().width * kPixelBytes, {.channels = 4}});
 }
 
 }  // namespace headrace

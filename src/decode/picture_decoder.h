@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "decode/codec.h"
-#include "decode/resampler.h"
+#include "decode/effect_runner.h"
 
 namespace headrace {
 
@@ -18,11 +18,11 @@ struct PictureRecipe {
   bool exact = false;  // no shortcut that changes pixels
 
   // Throws kUsage where the steps do not go together.
-  void validate() const;
+  void validate() const { validate_order(transforms, channels()); }
 
   int channels() const { return static_cast<int>(mode); }
-  const Normalize* normalization() const;
-  size_t value_bytes() const { return normalization() != nullptr ? sizeof(float) : 1; }
+  DType type() const { return scaling_of(transforms).type; }
+  size_t value_bytes() const { return info_of(type()).size; }
   uint64_t bytes_for(Size size) const { return size.area() * channels() * value_bytes(); }
 };
 
@@ -34,6 +34,14 @@ struct StoredPicture {
   Shape shape;  // where the bytes are plain pixels
 };
 
+// What was drawn for one picture.
+struct PicturePlan {
+  Size input;  // upright
+  std::vector<Pass> passes;
+
+  Size output() const { return passes.back().output(); }
+};
+
 // Decodes and transforms pictures, one after another, on one thread.
 class PictureDecoder {
  public:
@@ -42,8 +50,15 @@ class PictureDecoder {
 
   // Damage throws kData.
 
-  void decode(const StoredPicture& picture, const PictureRecipe& recipe, Random random,
-              const Destination& destination);
+  PicturePlan decode(const StoredPicture& picture, const PictureRecipe& recipe, Random random,
+                     const Destination& destination);
+
+  // A mask's label of each pixel: a PNG's palette index or grey value, or its colour as
+  // red + 256 green + 65536 blue. In other formats, a picture without colour gives grey values.
+  std::vector<int32_t> decode_labels(std::string_view bytes, Size& size);
+
+  // Takes labels of the plan's input size through passes from passes_for_mask().
+  void move_labels(std::span<const int32_t> labels, const PicturePlan& plan, int32_t* into);
 
   // These read only the header.
   Size size_of(std::string_view bytes) { return codec_for(bytes).open(bytes); }
@@ -51,12 +66,16 @@ class PictureDecoder {
 
  private:
   Codec& codec_for(std::string_view bytes);
+  // `pixels` lie in the first canvas, and are what the resampler was prepared for.
+  void run_passes(Pixels pixels, std::span<const Pass> passes, bool is_grey,
+                  const RowTarget& target);
 
   std::unique_ptr<Codec> jpeg_ = make_jpeg_codec();
   std::unique_ptr<Codec> png_ = make_png_codec();
   std::unique_ptr<Codec> webp_ = make_webp_codec();
   std::unique_ptr<Codec> bmp_ = make_bmp_codec();
   Resampler resampler_;
+  EffectRunner effects_;
   std::array<Canvas, 2> canvases_;  // a pass reads one and writes the other
 };
 

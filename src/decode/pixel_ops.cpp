@@ -4,9 +4,7 @@
 #include <cstring>
 
 namespace headrace {
-namespace {
 
-// The pixel inside [0, size) that stands in for `i`.
 int inner_index(int i, int size, PadMode mode) {
   if (mode == PadMode::kEdge || size == 1) return std::clamp(i, 0, size - 1);
   const bool repeats_edge = mode == PadMode::kSymmetric;
@@ -14,8 +12,6 @@ int inner_index(int i, int size, PadMode mode) {
   i = (i % period + period) % period;
   return i < size ? i : period - i - (repeats_edge ? 1 : 0);
 }
-
-}  // namespace
 
 void fill_padding(const Pixels& padded, const Padding& padding) {
   const Size inner{padded.size.width - padding.left - padding.right,

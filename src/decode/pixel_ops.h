@@ -1,9 +1,12 @@
 #pragma once
 
-#include "decode/transforms.h"
+#include "decode/picture.h"
 
 // The rarer steps, which need no vector code.
 namespace headrace {
+
+// The pixel inside [0, size) that stands in for `i`.
+int inner_index(int i, int size, PadMode mode);
 
 // Fills the border of `padded`, whose inside is in place.
 void fill_padding(const Pixels& padded, const Padding& padding);

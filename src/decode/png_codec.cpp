@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "decode/codec.h"
@@ -20,9 +21,8 @@ class PngCodec final : public Codec {
     if (!context_) throw std::bad_alloc();
     check(spng_set_chunk_limits(context_.get(), 64 * kMiB, 64 * kMiB));  // text chunks can inflate
     check(spng_set_png_buffer(context_.get(), bytes.data(), bytes.size()));
-    spng_ihdr header{};
-    check(spng_get_ihdr(context_.get(), &header));
-    size_ = {static_cast<int>(header.width), static_cast<int>(header.height)};
+    check(spng_get_ihdr(context_.get(), &header_));
+    size_ = {static_cast<int>(header_.width), static_cast<int>(header_.height)};
     return size_;
   }
 
@@ -40,8 +40,29 @@ class PngCodec final : public Codec {
     return all.crop(box);
   }
 
+  bool decode_labels(std::span<int32_t> labels) override {
+    const bool is_colored = header_.color_type == SPNG_COLOR_TYPE_TRUECOLOR;
+    if (header_.color_type != SPNG_COLOR_TYPE_INDEXED &&
+        header_.color_type != SPNG_COLOR_TYPE_GRAYSCALE && !(is_colored && header_.bit_depth == 8))
+      return false;
+    const size_t bits = is_colored ? 24 : header_.bit_depth;
+    const size_t stride = divide_up(size_.width * bits, 8);
+    std::string stored(stride * size_.height + sizeof(uint32_t), 0);
+    check(spng_decode_image(context_.get(), stored.data(), stored.size(), SPNG_FMT_PNG, 0));
+    for (size_t y = 0, i = 0; i < labels.size(); ++y) {
+      for (size_t bit = 0; bit < size_.width * bits; bit += bits) {
+        // Small values fill a byte from its top. Large ones come in this machine's byte order.
+        const uint32_t word = load<uint32_t>(&stored[y * stride + bit / 8]);
+        labels[i++] =
+            static_cast<int32_t>(word >> (bits < 8 ? 8 - bits - bit % 8 : 0) & ((1U << bits) - 1));
+      }
+    }
+    return true;
+  }
+
  private:
   std::unique_ptr<spng_ctx, void (*)(spng_ctx*)> context_{nullptr, spng_ctx_free};
+  spng_ihdr header_{};
   Size size_;
 };
 

@@ -8,6 +8,7 @@ namespace headrace {
 Box Resampler::prepare(const Pass& pass, int reduction) {
   output_ = pass.window.size();
   flip_ = pass.flip;
+  vertical_flip_ = pass.vertical_flip;
   resamples_ = pass.resizes();
   if (!resamples_) return pass.source;
 
@@ -40,14 +41,18 @@ void Resampler::spread_column_taps() {
   }
 }
 
+void Resampler::store(const uint8_t* row, int y, const RowTarget& target) const {
+  kernels::store_row(row, output_.width, target.format,
+                     target.data + (vertical_flip_ ? output_.height - 1 - y : y) * target.stride);
+}
+
 void Resampler::copy(const Pixels& needed, const RowTarget& target) {
   const Pixels mirrored = finished_row_.resize({output_.width, 1});
   for (int y = 0; y < output_.height; ++y) {
     for (int x = 0; flip_ && x < output_.width; ++x) {
       std::memcpy(mirrored.at(x, 0), needed.at(output_.width - 1 - x, y), kPixelBytes);
     }
-    kernels::store_row(flip_ ? mirrored.data : needed.row(y), output_.width, target.format,
-                       target.data + y * target.stride);
+    store(flip_ ? mirrored.data : needed.row(y), y, target);
   }
 }
 
@@ -66,7 +71,7 @@ void Resampler::run(const Pixels& needed, const RowTarget& target) {
                         &rows_.weights[static_cast<size_t>(y) * rows_.width], rows_.counts[y],
                         values, blended_.data());
     kernels::blend_columns(blended_.data(), taps, finished);
-    kernels::store_row(finished, output_.width, target.format, target.data + y * target.stride);
+    store(finished, y, target);
   }
 }
 

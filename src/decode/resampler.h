@@ -29,11 +29,13 @@ class Resampler {
 
  private:
   void spread_column_taps();
+  void store(const uint8_t* row, int y, const RowTarget& target) const;
   void copy(const Pixels& needed, const RowTarget& target);
 
   Size output_;
   bool resamples_ = false;
   bool flip_ = false;
+  bool vertical_flip_ = false;
   Taps rows_;
   Taps columns_;
   int pairs_ = 0;

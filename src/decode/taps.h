@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "decode/transforms.h"
+#include "decode/picture.h"
 
 namespace headrace {
 

@@ -1,72 +1,35 @@
 #pragma once
 
-#include <array>
-#include <optional>
-#include <variant>
-#include <vector>
+#include <span>
+#include <string>
 
+#include "base/dtype.h"
 #include "decode/picture.h"
 
-// The transforms, with torchvision's names and meaning.
+// What follows from a list of transforms, whatever the picture.
 namespace headrace {
-
-enum class Interpolation : uint8_t { kNearest, kBilinear, kBicubic };
-enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kSymmetric };
-
-struct Filter {
-  Interpolation interpolation = Interpolation::kBilinear;
-  bool antialias = true;
-};
-
-struct Padding {
-  int left = 0;
-  int top = 0;
-  int right = 0;
-  int bottom = 0;
-  PadMode mode = PadMode::kConstant;
-  std::array<uint8_t, kPixelBytes> fill{};
-
-  bool is_empty() const { return left == 0 && top == 0 && right == 0 && bottom == 0; }
-};
-
-struct Resize {
-  std::optional<Size> size;
-  std::optional<int> shorter_side;  // with neither, the longer side becomes max_size
-  std::optional<int> max_size;
-  Filter filter;
-};
-
-struct CenterCrop {
-  Size size;
-};
-
-struct RandomCrop {
-  Size size;
-  Padding padding;
-  bool pad_if_needed = false;
-};
-
-struct RandomResizedCrop {
-  Size size;
-  std::array<double, 2> scale = {0.08, 1.0};
-  std::array<double, 2> ratio = {3.0 / 4, 4.0 / 3};
-  Filter filter;
-};
-
-struct RandomHorizontalFlip {
-  double probability = 0.5;
-};
-
-// Scales to [0, 1] first, and gives float32.
-struct Normalize {
-  std::vector<float> mean;
-  std::vector<float> deviation;
-};
-
-using Transform = std::variant<Resize, CenterCrop, RandomCrop, RandomResizedCrop,
-                               RandomHorizontalFlip, Normalize>;
 
 // Throws kUsage, naming the transform and the argument.
 void validate(const Transform& transform);
+
+// Throws kUsage where the steps do not go together, or not with so many channels.
+void validate_order(std::span<const Transform> transforms, int channels);
+
+// How bytes become a batch's values: byte * scale + offset, unless they stay bytes.
+struct Scaling {
+  DType type = DType::kUint8;
+  std::array<float, 4> scale{};
+  std::array<float, 4> offset{};
+};
+Scaling scaling_of(std::span<const Transform> transforms);
+
+// Whether a step works on floats, so that the scaling cannot be left for later.
+bool works_on_floats(std::span<const Transform> transforms);
+
+// Whether it is a ToDtype or a Normalize.
+bool is_scaling(const Transform& transform);
+
+// One line for each pass over the pixels, with the steps that share it.
+std::vector<std::string> describe_passes(std::span<const Transform> transforms);
 
 }  // namespace headrace

@@ -15,6 +15,12 @@ struct Tensor {
   DType type = DType::kUint8;
   std::vector<size_t> shape;
   Buffer data;
+
+  size_t row_bytes() const { return bytes_of(std::span(shape).subspan(1), info_of(type).size); }
+  // Over the same memory.
+  Tensor row(size_t number) const {
+    return {type, {shape.begin() + 1, shape.end()}, {data, data.get() + number * row_bytes()}};
+  }
 };
 
 // Bytes where they were read to.
@@ -52,6 +58,9 @@ struct Column {
 struct Batch {
   size_t size = 0;
   std::vector<Column> columns;
+  // After a handover, in place of the columns: its ticket, and the first that is still wanted.
+  uint64_t ticket = 0;
+  uint64_t first_live_ticket = 0;
 };
 
 }  // namespace headrace

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "dataset/values/convert.h"
 #include "dataset/values/npy.h"
-#include "loader/field_source.h"
+#include "loader/followers.h"
 
 namespace headrace {
 namespace {
@@ -17,7 +17,7 @@ Tensor picture_tensor(const PictureRecipe& recipe, Size size, Buffer data) {
   const size_t channels = recipe.channels();
   const size_t height = size.height;
   const size_t width = size.width;
-  return {recipe.normalization() != nullptr ? DType::kFloat32 : DType::kUint8,
+  return {recipe.type(),
           recipe.channels_first ? std::vector{channels, height, width}
                                 : std::vector{height, width, channels},
           std::move(data)};
@@ -76,7 +76,7 @@ BatchBuilder::BatchBuilder(std::shared_ptr<const BatchLayout> layout, size_t siz
       pictures.shape.insert(pictures.shape.begin(), size);
       column.values = std::move(pictures);
     } else if (field.type == Field::Type::kInt || field.type == Field::Type::kIndex ||
-               field.type == Field::Type::kAudioRate) {
+               field.type == Field::Type::kAudioRate || field.type == Field::Type::kSource) {
       column.values = numbers(DType::kInt64, sizeof(int64_t));
     } else if (field.type == Field::Type::kFloat) {
       column.values = numbers(DType::kFloat32, sizeof(float));
@@ -85,6 +85,23 @@ BatchBuilder::BatchBuilder(std::shared_ptr<const BatchLayout> layout, size_t siz
     } else {
       column.values = std::vector<Value>(size);
     }
+  }
+}
+
+template <typename Make>
+void BatchBuilder::fill_from_source(size_t number, size_t slot, const Input& input,
+                                    const RawFields& stored, const Make& make) {
+  RawFields storage;
+  const std::optional<FieldSource> source =
+      find_source(layout_->fields[number], input.sample, stored, storage);
+  if (!source) {
+    listed(columns_[number], slot) = {};
+    return;
+  }
+  try {
+    make(*source, storage);
+  } catch (const Error& error) {
+    throw error.within(fmt::format("field '{}'", printable(source->name)));
   }
 }
 
@@ -98,43 +115,72 @@ void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder
   }
 
   uint64_t pictures = 0;  // each has a generator of its own, whatever other fields there are
+  std::vector<PicturePlan> plans(layout_->has_followers ? columns_.size() : 0);
   for (size_t i = 0; i < columns_.size(); ++i) {
     const Field& field = layout_->fields[i];
     if (field.type == Field::Type::kKey) {
       listed(columns_[i], slot) = std::string(input.sample.key(stored));
     } else if (field.type == Field::Type::kIndex) {
-      item<int64_t>(columns_[i], slot) = static_cast<int64_t>(input.sample.number());
+      item<int64_t>(columns_[i], slot) = static_cast<int64_t>(input.pick.index);
+    } else if (field.type == Field::Type::kSource) {
+      item<int64_t>(columns_[i], slot) = static_cast<int64_t>(input.pick.source);
     } else if (field.type == Field::Type::kValid) {
       item<bool>(columns_[i], slot) = input.is_valid;
-    } else {
-      const Random random(derive_key({input.augmentation_key, pictures}));
-      if (field.type == Field::Type::kImage) ++pictures;
-      RawFields storage;
-      const std::optional<FieldSource> source = find_source(field, input.sample, stored, storage);
-      try {
-        if (!source) {
-          listed(columns_[i], slot) = {};
-        } else if (field.type == Field::Type::kImage) {
-          fill_picture(i, slot, picture_in(source->value, storage), random, decoder);
-        } else {
-          // With a dtype, bytes would be taken for the numbers themselves.
-          const auto* bytes = std::get_if<std::string_view>(&source->value);
-          const bool is_written_out = field.dtype && bytes != nullptr && is_text_name(source->name);
-          fill_value(i, slot, input.read(), is_written_out ? RawField::Text{*bytes} : source->value,
-                     storage);
-        }
-      } catch (const Error& error) {
-        throw error.within(fmt::format("field '{}'", printable(source.value().name)));
-      }
+    } else if (field.type == Field::Type::kImage) {
+      const Random random(derive_key({input.augmentation_key, pictures++}));
+      fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields& storage) {
+        PicturePlan plan =
+            fill_picture(i, slot, picture_in(source.value, storage), random, decoder);
+        if (!plans.empty()) plans[i] = std::move(plan);
+      });
+    } else if (!field.follows_a_picture()) {
+      fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields& storage) {
+        // With a dtype, bytes would be taken for the numbers themselves.
+        const auto* bytes = std::get_if<std::string_view>(&source.value);
+        const bool is_written_out = field.dtype && bytes != nullptr && is_text_name(source.name);
+        fill_value(i, slot, input.read(), is_written_out ? RawField::Text{*bytes} : source.value,
+                   storage);
+      });
     }
+  }
+  if (!plans.empty()) fill_followers(slot, input, stored, plans, decoder);
+}
+
+void BatchBuilder::fill_followers(size_t slot, const Input& input, const RawFields& stored,
+                                  std::span<const PicturePlan> plans, PictureDecoder& decoder) {
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const Field& field = layout_->fields[i];
+    if (!field.follows_a_picture()) continue;
+    const PicturePlan& plan = plans[layout_->pictures_followed[i]];
+    if (field.type == Field::Type::kOperations) {
+      listed(columns_[i], slot) = JsonText{operations_as_json(plan.passes, plan.input)};
+      continue;
+    }
+    fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields&) {
+      Tensor moved = field.type == Field::Type::kBoxes
+                         ? moved_boxes(source.value, field.boxes, plan)
+                         : moved_mask(source.value, field, plan, decoder, pool_);
+      const bool fits = has_room_for(bytes_of(moved.shape, info_of(moved.type).size));
+      listed(columns_[i], slot) = fits ? Value(std::move(moved)) : Value();
+    });
+  }
+  for (size_t i = 0; i < columns_.size(); ++i) {
+    const Field& field = layout_->fields[i];
+    if (!field.boxes.least_side || !std::holds_alternative<Tensor>(listed(columns_[i], slot)))
+      continue;
+    const std::vector<bool> kept =
+        boxes_to_keep(std::get<Tensor>(listed(columns_[i], slot)), field.boxes);
+    keep_rows(listed(columns_[i], slot), kept, field.name);
+    for (const std::string& name : field.boxes.labels)
+      keep_rows(listed(columns_[layout_->number_of(name)], slot), kept, name);
   }
 }
 
-void BatchBuilder::fill_picture(size_t number, size_t slot, const StoredPicture& picture,
-                                Random random, PictureDecoder& decoder) {
+PicturePlan BatchBuilder::fill_picture(size_t number, size_t slot, const StoredPicture& picture,
+                                       Random random, PictureDecoder& decoder) {
   const PictureRecipe& recipe = layout_->fields[number].picture;
   Column& column = columns_[number];
-  decoder.decode(picture, recipe, random, [&](Size size) -> char* {
+  return decoder.decode(picture, recipe, random, [&](Size size) -> char* {
     const uint64_t bytes = recipe.bytes_for(size);
     if (layout_->picture_sizes[number]) return &item<char>(column, slot * bytes);
     if (!has_room_for(BufferPool::size_class(bytes))) return nullptr;

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "loader/fields.h"
+#include "loader/field_source.h"
 #include "loader/values.h"
 
 namespace headrace {
@@ -12,6 +12,7 @@ class BatchBuilder {
  public:
   // What goes into a slot.
   struct Input {
+    const Pick& pick;
     const Sample& sample;
     const Buffer& buffer;
     const char* bytes;  // the sample's, within `buffer`
@@ -37,8 +38,14 @@ class BatchBuilder {
   Batch finish();
 
  private:
-  void fill_picture(size_t number, size_t slot, const StoredPicture& picture, Random random,
-                    PictureDecoder& decoder);
+  // Calls make(source, storage), unless the field's default of None serves.
+  template <typename Make>
+  void fill_from_source(size_t number, size_t slot, const Input& input, const RawFields& stored,
+                        const Make& make);
+  void fill_followers(size_t slot, const Input& input, const RawFields& stored,
+                      std::span<const PicturePlan> plans, PictureDecoder& decoder);
+  PicturePlan fill_picture(size_t number, size_t slot, const StoredPicture& picture, Random random,
+                           PictureDecoder& decoder);
   void fill_sound(Value& into, Sound& sound);
   void fill_value(size_t number, size_t slot, const SampleBytes& read, const RawField::Value& value,
                   RawFields& storage);

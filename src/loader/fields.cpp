@@ -2,14 +2,22 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "dataset/values/convert.h"
 #include "loader/batch.h"
 
 namespace headrace {
 
+std::string_view name_of(Field::Type type) {
+  return std::array{"Bytes",  "Text",  "Int",  "Float",     "Image", "Key",
+                    "Index",  "Valid", "Json", "Array",     "Audio", "AudioRate",
+                    "Source", "Boxes", "Mask", "Operations"}[static_cast<size_t>(type)];
+}
+
 void Field::validate() const {
   const bool needs_source = type == Type::kBytes || type == Type::kText || type == Type::kInt ||
-                            type == Type::kFloat || type == Type::kJson;
+                            type == Type::kFloat || type == Type::kJson || type == Type::kBoxes ||
+                            type == Type::kMask;
   if (needs_source && sources.empty())
     fail(ErrorKind::kUsage, "a field needs the name of its source");
   if (type == Type::kImage) picture.validate();
@@ -18,6 +26,8 @@ void Field::validate() const {
     fail(ErrorKind::kUsage, "a shape has lengths from 0 up, and at most one -1");
   if (audio.frames > kMostAudioValues / 8)
     fail(ErrorKind::kUsage, "frames must be at most {}", kMostAudioValues / 8);
+  if (!boxes.labels.empty() && !boxes.least_side)
+    fail(ErrorKind::kUsage, "Boxes: labels names what is dropped with a box, so it needs min_size");
   if (!fallback) return;
 
   const bool is_integer = std::holds_alternative<int64_t>(*fallback);
@@ -37,14 +47,16 @@ void Field::validate() const {
     fail(ErrorKind::kUsage, "the default of Audio must be the bytes of a sound file, or None");
 }
 
-BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const Dataset& dataset)
+BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View& view,
+                         const std::function<bool(const std::string&)>& may_defer)
     : is_raw(!chosen),
       fields(std::move(chosen).value_or(std::vector<Field>())),
-      raw_names(dataset.fields()) {
+      raw_names(view.fields()) {
+  std::set<FormatId> formats;
+  for (const Shard* shard : view.shards()) formats.insert(shard->info->format);
   // Elsewhere a raw field is bytes of the buffer that was read.
-  const bool makes_values = std::ranges::any_of(dataset.shards(), [](const Shard& shard) {
-    return shard.info->format != FormatId::kTar && shard.info->format != FormatId::kFolder;
-  });
+  const bool makes_values =
+      formats.size() > formats.count(FormatId::kTar) + formats.count(FormatId::kFolder);
   if (is_raw) {
     filter = FieldFilter::everything();
     keeps_buffers = true;
@@ -54,12 +66,13 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const Dataset
   }
   if (fields.empty())
     fail(ErrorKind::kUsage, "fields is empty; leave it out to get every raw field");
-  for (const Field& field : fields) {
+  for (Field& field : fields) {
     field.validate();
-    bool may_inflate = std::ranges::any_of(dataset.shards(), [](const Shard& shard) {
-      return shard.info->format == FormatId::kZip || shard.info->format == FormatId::kJsonLines ||
-             shard.info->format == FormatId::kNpy;
-    });
+    if (field.type == Field::Type::kImage && may_defer(field.name)) defer_scaling(field);
+    pictures_followed.push_back(field.follows_a_picture() ? picture_followed_by(field) : 0);
+    has_followers = has_followers || field.follows_a_picture();
+    bool may_inflate = formats.contains(FormatId::kZip) || formats.contains(FormatId::kJsonLines) ||
+                       formats.contains(FormatId::kNpy);
     for (const std::string& source : field.sources) {
       for (std::string& name : names_behind(source)) filter.names.insert(std::move(name));
       may_inflate = may_inflate || !std::ranges::binary_search(raw_names, source);
@@ -74,7 +87,7 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const Dataset
     filter.all =
         filter.all || (field.sources.empty() && (is_sound || field.type == Field::Type::kArray));
     is_slow_to_decode = is_slow_to_decode || is_image || is_sound;
-    has_varying_size = has_varying_size || (is_image && !size) ||
+    has_varying_size = has_varying_size || (is_image && !size) || field.follows_a_picture() ||
                        field.type == Field::Type::kText || field.type == Field::Type::kJson ||
                        field.type == Field::Type::kArray || field.type == Field::Type::kAudio ||
                        (field.type == Field::Type::kBytes && may_inflate);
@@ -82,6 +95,39 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const Dataset
     filter.key = filter.key || field.type == Field::Type::kKey || filter.names.contains(kKeyField);
     fixed_sample_bytes += size ? field.picture.bytes_for(*size) : sizeof(Value);
   }
+}
+
+size_t BatchLayout::number_of(const std::string& name) const {
+  const auto found = std::ranges::find(fields, name, &Field::name);
+  if (found == fields.end())
+    fail(ErrorKind::kUsage, "the loader has no field '{}'", printable(name));
+  return found - fields.begin();
+}
+
+void BatchLayout::defer_scaling(Field& field) {
+  PictureRecipe& recipe = field.picture;
+  if (recipe.type() == DType::kUint8 || works_on_floats(recipe.transforms)) return;
+  deferred.push_back(
+      {field.name, scaling_of(recipe.transforms), recipe.channels(), recipe.channels_first});
+  std::erase_if(recipe.transforms, is_scaling);
+}
+
+size_t BatchLayout::picture_followed_by(const Field& follower) const {
+  for (const std::string& name : follower.boxes.labels) {
+    const Field::Type type = fields[number_of(name)].type;
+    if (type != Field::Type::kArray && type != Field::Type::kMask)
+      fail(ErrorKind::kUsage, "Boxes: '{}' in labels must be an Array or a Mask", printable(name));
+  }
+  const auto is_meant = [&](const Field& field) {
+    return field.type == Field::Type::kImage &&
+           (follower.followed.empty() || field.name == follower.followed);
+  };
+  if (std::ranges::count_if(fields, is_meant) != 1) {
+    fail(ErrorKind::kUsage,
+         "field '{}' follows a picture, so its image= must name one Image field of the loader",
+         printable(follower.name));
+  }
+  return std::ranges::find_if(fields, is_meant) - fields.begin();
 }
 
 }  // namespace headrace

@@ -2,11 +2,20 @@
 
 #include <optional>
 
-#include "dataset/dataset.h"
+#include "decode/annotations.h"
 #include "decode/audio.h"
 #include "decode/picture_decoder.h"
+#include "loader/views/view.h"
 
 namespace headrace {
+
+struct BoxRecipe {
+  BoxFormat stored = BoxFormat::kXyxy;
+  BoxFormat wanted = BoxFormat::kXyxy;
+  bool is_relative = false;          // stored as shares of the picture's sides
+  std::optional<double> least_side;  // smaller boxes are dropped,
+  std::vector<std::string> labels;   // and with them their rows in these fields
+};
 
 // One entry of a batch, and what it is made from.
 struct Field {
@@ -22,7 +31,11 @@ struct Field {
     kJson,
     kArray,
     kAudio,
-    kAudioRate
+    kAudioRate,
+    kSource,
+    kBoxes,
+    kMask,
+    kOperations
   };
   using Default = std::variant<std::monostate, std::string, int64_t, double>;
 
@@ -35,27 +48,54 @@ struct Field {
   AudioRecipe audio;
   std::optional<DType> dtype;                 // of an array
   std::optional<std::vector<int64_t>> shape;  // to give it; one length may be -1
+  std::string followed;                       // the name of an Image field; empty: the only one
+  BoxRecipe boxes;
+  int32_t mask_fill = 0;
+
+  bool follows_a_picture() const { return type >= Type::kBoxes; }
 
   // Throws kUsage.
   void validate() const;
 };
 
+// As Python has it.
+std::string_view name_of(Field::Type type);
+
+// What is left to do for a picture that is delivered as bytes.
+struct DeferredScaling {
+  std::string field;
+  Scaling scaling;
+  int channels = 0;
+  bool channels_first = true;
+};
+
 // The fields of a loader, with what follows from them.
 struct BatchLayout {
   // Without fields, a batch holds every raw field of the dataset, even if none of its samples has
-  // it.
-  BatchLayout(std::optional<std::vector<Field>> chosen, const Dataset& dataset);
+  // it. `may_defer` says, by a picture's name, whether its scaling can be left for later.
+  BatchLayout(std::optional<std::vector<Field>> chosen, const View& view,
+              const std::function<bool(const std::string&)>& may_defer);
 
   bool is_raw;
   std::vector<Field> fields;
   std::vector<std::string> raw_names;
   std::vector<std::optional<Size>> picture_sizes;  // for each field, where it is fixed
+  std::vector<size_t> pictures_followed;           // for each field that follows one
+  std::vector<DeferredScaling> deferred;
 
   FieldFilter filter;
   bool is_slow_to_decode = false;
   bool has_varying_size = false;  // some values' sizes are known only once they are decoded
   bool keeps_buffers = false;     // a batch points into the buffers that were read
+  bool has_followers = false;
   uint64_t fixed_sample_bytes = 0;
+
+  // Throws kUsage unless there is one.
+  size_t number_of(const std::string& name) const;
+
+ private:
+  void defer_scaling(Field& field);
+  size_t picture_followed_by(const Field& follower) const;
 };
 
 }  // namespace headrace

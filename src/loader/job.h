@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "dataset/dataset.h"
 #include "loader/options.h"
+#include "loader/tuner.h"
 #include "plan/order.h"
 
 namespace headrace {
@@ -13,6 +13,10 @@ struct Counters {
   std::atomic<uint64_t> bytes_read{0};
   std::atomic<uint64_t> ranges_read{0};
   std::atomic<Duration::rep> decode_time{0};
+  std::atomic<Duration::rep> map_time{0};
+  std::atomic<uint64_t> active_threads{0};
+  std::atomic<uint64_t> prefetch_batches{0};
+  std::atomic<Bottleneck> bottleneck{Bottleneck::kUnknown};
   std::atomic<uint64_t> memory{0};
   std::atomic<uint64_t> buffered_bytes{0};
   std::atomic<uint64_t> peak_buffered_bytes{0};
@@ -22,11 +26,16 @@ struct Counters {
 
 // What stays the same for as long as a loader lives.
 struct Job {
-  std::shared_ptr<const Dataset> dataset;
+  ViewPointer view;
   LoaderOptions options;
   std::shared_ptr<const BatchLayout> layout;
   OrderIdentity identity;
   mutable Counters counters;
+
+  Round round(uint64_t epoch) const {
+    return {options.shuffle, options.seed, epoch,
+            identity.blocks ? identity.blocks->block / identity.repeats : 1};
+  }
 };
 
 }  // namespace headrace

@@ -1,8 +1,10 @@
 #include "loader/loader.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/host.h"
+#include "loader/batch_transforms.h"
 #include "loader/pipeline.h"
 
 namespace headrace {
@@ -11,21 +13,19 @@ namespace {
 constexpr uint64_t kLargestBatch = uint64_t{1} << 24;
 constexpr uint64_t kMostRanks = uint64_t{1} << 24;
 constexpr size_t kMostThreads = 1024;
+constexpr uint64_t kMostRepeats = 1024;
 
 constexpr uint64_t kLargestTableShuffledFreely = kGiB;
 
 // A peek or two at the first batch is usual.
 constexpr uint64_t kRestartsBeforeWarning = 3;
 
-BlockShape shape_of(const BlockShuffle& blocks, const Dataset& dataset) {
-  uint64_t bytes = 0;
-  for (const Shard& shard : dataset.shards())
-    bytes += shard.info->sample_bytes +
-             shard.info->samples * shard.info->most_members * shard.format->lead_bytes;
-  const uint64_t mean = std::max<uint64_t>(bytes / dataset.size(), 1);
-  std::vector<uint64_t> starts = dataset.group_starts();
-  const uint64_t block = starts.empty() ? divide_up(blocks.block_bytes, mean)
-                                        : divide_up(dataset.size(), starts.size() - 1);
+BlockShape shape_of(const BlockShuffle& blocks, const View& view, uint64_t repeats) {
+  const uint64_t mean = view.mean_sample_bytes();
+  std::vector<uint64_t> starts = view.group_starts();
+  const uint64_t block = repeats * (starts.empty() ? divide_up(blocks.block_bytes, mean)
+                                                   : divide_up(view.size(), starts.size() - 1));
+  for (uint64_t& start : starts) start *= repeats;
   return {
       block,
       block *
@@ -33,7 +33,15 @@ BlockShape shape_of(const BlockShuffle& blocks, const Dataset& dataset) {
       starts.empty() ? nullptr : std::make_shared<const std::vector<uint64_t>>(std::move(starts))};
 }
 
-std::shared_ptr<const Job> make_job(std::shared_ptr<const Dataset> dataset, LoaderOptions options) {
+std::shared_ptr<const BatchLayout> make_layout(const LoaderOptions& options, const View& view) {
+  for (const BatchTransform& transform : options.batch_transforms) validate(transform);
+  const std::vector<std::string> changed = fields_changed_by(options.batch_transforms);
+  return std::make_shared<BatchLayout>(options.fields, view, [&](const std::string& name) {
+    return options.defers_scaling && std::ranges::count(changed, name) == 0;
+  });
+}
+
+std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
   if (options.batch_size < 1 || options.batch_size > kLargestBatch)
     fail(ErrorKind::kUsage, "batch_size must be from 1 to {}", kLargestBatch);
   if (options.threads > kMostThreads)
@@ -42,12 +50,17 @@ std::shared_ptr<const Job> make_job(std::shared_ptr<const Dataset> dataset, Load
       fraction != nullptr && !(*fraction >= 0 && *fraction <= 1)) {
     fail(ErrorKind::kUsage, "max_errors is a count, or a fraction from 0 to 1");
   }
-  if (dataset->size() == 0) fail(ErrorKind::kUsage, "the dataset has no samples");
+  if (options.repeats < 1 || options.repeats > kMostRepeats)
+    fail(ErrorKind::kUsage, "repeats must be from 1 to {}", kMostRepeats);
+  if (view->size() == 0) fail(ErrorKind::kUsage, "the dataset has no samples");
   const auto job = std::make_shared<Job>();
-  job->layout = std::make_shared<BatchLayout>(options.fields, *dataset);
-  job->identity = {dataset->fingerprint(), dataset->size(), options.seed, options.shuffle};
-  if (options.blocks) job->identity.blocks = shape_of(*options.blocks, *dataset);
-  job->dataset = std::move(dataset);
+  job->layout = make_layout(options, *view);
+  job->identity = {view->fingerprint(), view->size() * options.repeats,
+                   options.seed,        options.shuffle,
+                   std::nullopt,        options.repeats,
+                   view->is_mix()};
+  if (options.blocks) job->identity.blocks = shape_of(*options.blocks, *view, options.repeats);
+  job->view = std::move(view);
   job->options = std::move(options);
   return job;
 }
@@ -67,13 +80,13 @@ Error naming_all(const std::map<size_t, Error>& damaged, std::string_view ending
 
 }  // namespace
 
-Loader::Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options)
-    : job_(make_job(std::move(dataset), std::move(options))),
+Loader::Loader(ViewPointer view, LoaderOptions options)
+    : job_(make_job(std::move(view), std::move(options))),
       threads_(job_->options.threads > 0 ? job_->options.threads
                                          : usable_cores(ranks_on_this_host())) {
   uint64_t table_bytes = 0;
-  for (const Shard& shard : job_->dataset->shards())
-    table_bytes += shard.info->format == FormatId::kParquet ? shard.info->sample_bytes : 0;
+  for (const Shard* shard : job_->view->shards())
+    table_bytes += shard->info->format == FormatId::kParquet ? shard->info->sample_bytes : 0;
   if (job_->options.shuffle && !job_->options.blocks && table_bytes > kLargestTableShuffledFreely) {
     warnings_.emplace_back(
         "Parquet is read a row group at a time, so a global shuffle first copies all of it to the "
@@ -95,7 +108,7 @@ void Loader::set_ranks(const Ranks& ranks) {
 }
 
 Deal Loader::deal() const {
-  return {job_->dataset->size(), job_->options.batch_size, ranks_.world_size,
+  return {job_->identity.samples, job_->options.batch_size, ranks_.world_size,
           job_->options.last_batch};
 }
 
@@ -132,6 +145,17 @@ std::string Loader::state() const {
 void Loader::restore(std::string_view state) {
   const std::lock_guard lock(running_->mutex);
   move_to(load_state(job_->identity, state));
+}
+
+std::vector<uint64_t> Loader::mix_offsets() const {
+  const std::lock_guard lock(running_->mutex);
+  const Position position = schedule_ ? schedule_->position() : start_;
+  if (!job_->view->is_mix()) fail(ErrorKind::kUsage, "the loader's dataset is no mix");
+  if (job_->identity.blocks && position.draw > 0)
+    fail(ErrorKind::kUsage, "under BlockShuffle a mix has offsets only between epochs");
+  return job_->view->offsets_after(
+      position.draw == 0 ? 0 : Order(job_->identity, position).samples_met(position.draw),
+      job_->round(position.epoch));
 }
 
 void Loader::move_to(Position start) {
@@ -261,7 +285,7 @@ std::optional<Batch> Loader::next(Pass& pass) {
     drop_pipeline();
     // An outage that ended while nobody was waiting is no reason to stop training.
     if (delivery->was_awaited || delivery->failure->kind() != ErrorKind::kNetwork) {
-      throw job_->dataset->options().with_remedy(*delivery->failure);
+      throw Error(*delivery->failure);
     }
   }
 }
@@ -289,6 +313,10 @@ Batch Loader::accept(Delivery delivery, Pass& pass) {
         fmt::format("\n(that makes {} damaged samples in this epoch, and max_errors allows {})",
                     replaced_in_pass_, replacement_limit()));
   }
+  if (delivery.is_rejected) {
+    damaged_turn_ = delivery.turn;
+    return std::move(delivery.batch);
+  }
   for (const auto& [slot, error] : delivery.replaced)
     warnings_.push_back(fmt::format("replaced a damaged sample: {}", error.what()));
   totals_.replaced += delivery.replaced.size();
@@ -310,13 +338,17 @@ LoaderStats Loader::stats() const {
   stats.decode_seconds = seconds(Duration(counters.decode_time.load()));
   stats.bytes_read = counters.bytes_read;
   stats.ranges_read = counters.ranges_read;
-  stats.retries = job_->dataset->retries();
+  for (const auto& dataset : job_->view->datasets()) stats.retries += dataset->retries();
   stats.read_delay_seconds = counters.read_delay;
   stats.window_bytes = counters.window_bytes;
   stats.buffered_bytes = counters.buffered_bytes;
   stats.peak_buffered_bytes = counters.peak_buffered_bytes;
   stats.memory_bytes = counters.memory;
   stats.threads = threads_;
+  stats.active_threads = counters.active_threads;
+  stats.prefetch_batches = counters.prefetch_batches;
+  stats.map_seconds = seconds(Duration(counters.map_time.load()));
+  stats.bottleneck = counters.bottleneck;
   return stats;
 }
 

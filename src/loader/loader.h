@@ -28,6 +28,10 @@ struct LoaderStats {
   uint64_t peak_buffered_bytes = 0;
   uint64_t memory_bytes = 0;
   uint64_t threads = 0;
+  uint64_t active_threads = 0;
+  uint64_t prefetch_batches = 0;
+  double map_seconds = 0;
+  Bottleneck bottleneck = Bottleneck::kUnknown;
 };
 
 // One rank's batches, epoch after epoch (docs/semantics.md). One thread iterates; any thread or
@@ -41,7 +45,7 @@ class Loader {
     bool has_ended = false;
   };
 
-  Loader(std::shared_ptr<const Dataset> dataset, LoaderOptions options);
+  Loader(ViewPointer view, LoaderOptions options);
   ~Loader();
 
   // Needed before anything that depends on the number of ranks; without it there is one.
@@ -55,11 +59,17 @@ class Loader {
   std::string state() const;
   void restore(std::string_view state);
 
+  // For a mix: the draws that each source has given to all ranks, at the position delivered.
+  std::vector<uint64_t> mix_offsets() const;
+
+  const Job& job() const { return *job_; }
+
   // Starts the current epoch, from its beginning or from the restored position.
   Pass begin();
 
-  // Nothing after the epoch's last batch. After kData, the next call goes on with the following
-  // batch; after any other error it tries the same one again. Open to interrupts.
+  // Nothing after the epoch's last batch. After kData, or a ticket whose task failed, the next call
+  // goes on with the following batch; after any other error it tries the same one again. Open to
+  // interrupts.
   std::optional<Batch> next(Pass& pass);
 
   // What the user should hear of since the last call: replaced samples, a loop that never ends an

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/host.h"
+#include "loader/handover.h"
 #include "loader/ranks.h"
 
 namespace headrace {
@@ -16,25 +17,32 @@ uint64_t automatic_total() {
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(std::optional<uint64_t> memory, const Dataset& dataset,
-                       const BatchLayout& layout, size_t batch_size, size_t threads)
-    : is_automatic_(!memory),
-      has_varying_size_(layout.has_varying_size),
-      total_(memory ? *memory : automatic_total()),
-      fixed_bytes_(batch_size * layout.fixed_sample_bytes),
+MemoryPlan::MemoryPlan(const Job& job, size_t threads)
+    : is_automatic_(!job.options.memory),
+      has_varying_size_(job.layout->has_varying_size),
+      total_(job.options.memory.value_or(automatic_total())),
+      fixed_bytes_(job.options.batch_size * job.layout->fixed_sample_bytes),
       // One for the consumer to take, one being finished, and enough work for every thread.
-      batches_for_threads_(2 + divide_up(4 * threads, batch_size)) {
-  if (!layout.has_varying_size) varying_bytes_ = 0;
+      batches_for_threads_(2 + divide_up(4 * threads, job.options.batch_size)) {
+  if (!has_varying_size_) varying_bytes_ = 0;
+  if (job.options.handover) {  // each of its workers holds a whole batch
+    batches_for_threads_ += job.options.handover->workers();
+    const uint64_t affordable = usable_memory() / 4 / ranks_on_this_host();
+    if (is_automatic_)
+      total_ = std::max(total_, std::min(2 * batches_for_threads_ * fixed_bytes_, affordable));
+  }
   uint64_t largest = 0;
   uint64_t all = 0;
-  for (const Shard& shard : dataset.shards()) {
-    largest = std::max(largest, shard.largest_buffer());
-    all += shard.info->sample_bytes +
-           shard.info->samples * (shard.largest_buffer() - shard.info->largest_sample);
+  for (const Shard* shard : job.view->shards()) {
+    largest = std::max(largest, shard->largest_buffer());
+    all += shard->info->sample_bytes +
+           shard->info->samples * (shard->largest_buffer() - shard->info->largest_sample);
   }
-  const uint64_t samples = layout.keeps_buffers ? batch_size : 1;
+  const uint64_t samples = job.layout->keeps_buffers ? job.options.batch_size : 1;
+  uint64_t most = largest * samples;
   // With padding, a batch can hold a sample more than once.
-  const uint64_t most = std::min(largest * samples, all * divide_up(samples, dataset.size()));
+  if (job.view->whole() != nullptr && job.options.repeats == 1)
+    most = std::min(most, all * divide_up(samples, job.view->size()));
   most_read_bytes_ = most + most / 4 + samples * kSampleOverhead;  // a quarter for size classes
 }
 
@@ -48,6 +56,7 @@ size_t MemoryPlan::batches_at_once() const {
   const uint64_t each = std::max<uint64_t>(batch_bytes(), 1);
   // Many small batches at once save threads from waking for each.
   const size_t wanted =
+      extra_batches_ +
       std::max(batches_for_threads_, has_varying_size_ ? 0 : std::min<size_t>(8 * kMiB / each, 64));
   // A second batch is worth more than a wide window; further ones are not.
   return std::clamp<size_t>(total_ / 2 / each, 2 * each <= total_ / 4 * 3 ? 2 : 1, wanted);

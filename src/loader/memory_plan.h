@@ -1,7 +1,6 @@
 #pragma once
 
-#include "dataset/dataset.h"
-#include "loader/fields.h"
+#include "loader/job.h"
 
 namespace headrace {
 
@@ -11,9 +10,8 @@ class MemoryPlan {
   // What a sample costs beside its bytes: its place in the plan, its key and its ranges.
   static constexpr uint64_t kSampleOverhead = 384;
 
-  // Without `memory`, it takes a share of the machine's, and more if one batch needs more.
-  MemoryPlan(std::optional<uint64_t> memory, const Dataset& dataset, const BatchLayout& layout,
-             size_t batch_size, size_t threads);
+  // Without a budget, it takes a share of the machine's memory, and more if one batch needs more.
+  MemoryPlan(const Job& job, size_t threads);
 
   uint64_t total() const { return total_; }
   // Of one decoded batch, without its values of varying size.
@@ -22,6 +20,7 @@ class MemoryPlan {
   // What to set aside for one decoded batch, and how many to have at once.
   uint64_t batch_bytes() const;
   size_t batches_at_once() const;
+  void set_extra_batches(size_t count) { extra_batches_ = count; }
 
   // The rest, and how much of it one buffer should take.
   uint64_t read_bytes() const;
@@ -47,6 +46,7 @@ class MemoryPlan {
   std::optional<uint64_t> varying_bytes_;  // the most seen, once a batch has been
   uint64_t most_read_bytes_ = 0;           // that any batch can need at once
   size_t batches_for_threads_;
+  size_t extra_batches_ = 0;
 };
 
 }  // namespace headrace

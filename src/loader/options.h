@@ -1,9 +1,12 @@
 #pragma once
 
+#include "headrace/batch_transforms.h"
 #include "loader/fields.h"
 #include "plan/steps.h"
 
 namespace headrace {
+
+class Handover;
 
 // In bytes; the dataset's mean sample size turns them into numbers of samples.
 struct BlockShuffle {
@@ -21,9 +24,13 @@ struct LoaderOptions {
   bool replace_damaged = false;
   // For each rank and epoch: a count, or a fraction of the samples, rounded up.
   std::variant<uint64_t, double> max_errors = 0.001;
-  size_t threads = 0;  // 0: this rank's share of the cores
+  size_t threads = 0;  // 0: as needed, up to this rank's share of the cores
   std::optional<uint64_t> memory;
   std::optional<BlockShuffle> blocks;  // with `shuffle`, in place of the global one
+  uint64_t repeats = 1;
+  std::vector<BatchTransform> batch_transforms;
+  std::shared_ptr<Handover> handover;  // where batches pass through the user's code
+  bool defers_scaling = false;         // leave ToDtype and Normalize to a device, where possible
 };
 
 }  // namespace headrace

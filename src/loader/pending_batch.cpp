@@ -1,5 +1,6 @@
 #include "loader/pending_batch.h"
 
+#include "loader/batch_transforms.h"
 #include "loader/memory_plan.h"
 
 namespace headrace {
@@ -11,6 +12,18 @@ constexpr size_t kSlicePictures = 16;
 
 constexpr uint64_t kMostReplacementsTried = 64;
 
+// Where the chunk holds the sample of the slot behind it already. Repeats lie at most two apart.
+std::optional<uint64_t> offset_of_twin(const Chunk& chunk, std::span<const Pick> picks,
+                                       const Sample& next) {
+  const size_t count = chunk.samples.size();
+  for (size_t i = count - std::min<size_t>(count, 2); i < count; ++i) {
+    if (picks[chunk.first_slot + i].is_same_sample(picks[chunk.first_slot + count]) &&
+        chunk.samples[i].is_plain_read() && next.is_plain_read())
+      return chunk.offsets[i];
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 uint64_t Chunk::cost() const {
@@ -18,21 +31,32 @@ uint64_t Chunk::cost() const {
 }
 
 PendingBatch::PendingBatch(const Job& for_job, const Turn& turn, Order its_order,
-                           std::span<Sample> samples, uint64_t chunk_bytes)
-    : job(for_job), order(std::move(its_order)), delivery{.turn = turn}, undecoded(samples.size()) {
+                           std::span<const Pick> its_picks, std::span<Sample> samples,
+                           uint64_t chunk_bytes)
+    : job(for_job),
+      order(std::move(its_order)),
+      picks(its_picks.begin(), its_picks.end()),
+      delivery{.turn = turn},
+      undecoded(samples.size()) {
   for (size_t slot = 0; slot < samples.size(); ++slot) {
     const uint64_t window = order.window_of(turn.draws.begin + slot);
+    std::optional<uint64_t> shared;
+    if (!chunks.empty()) shared = offset_of_twin(chunks.back(), picks, samples[slot]);
     const auto fits = [&](const Chunk& chunk) {
       return chunk.window == window &&
-             chunk.bytes + samples[slot].bytes() +
+             chunk.bytes + (shared ? 0 : samples[slot].bytes()) +
                      (chunk.samples.size() + 1) * MemoryPlan::kSampleOverhead <=
                  chunk_bytes;
     };
-    if (chunks.empty() || !fits(chunks.back())) chunks.emplace_back().first_slot = slot;
+    if (chunks.empty() || !fits(chunks.back())) {
+      chunks.emplace_back().first_slot = slot;
+      shared.reset();
+    }
     Chunk& chunk = chunks.back();
     chunk.window = window;
-    chunk.offsets.push_back(chunk.bytes);
-    chunk.bytes += samples[slot].bytes();
+    chunk.offsets.push_back(shared.value_or(chunk.bytes));
+    chunk.is_repeat.push_back(shared.has_value());
+    if (!shared) chunk.bytes += samples[slot].bytes();
     chunk.samples.push_back(std::move(samples[slot]));
     ++chunk.undecoded;
   }
@@ -44,12 +68,13 @@ PendingBatch::PendingBatch(const Job& for_job, const Turn& turn, Order its_order
 
 void PendingBatch::add_slices(Chunk& chunk) {
   size_t begin = 0;
+  uint64_t bytes = 0;
   for (size_t end = 1; end <= chunk.samples.size(); ++end) {
-    if (end == chunk.samples.size() ||
-        (job.layout->is_slow_to_decode &&
-         (end - begin == kSlicePictures ||
-          chunk.offsets[end] - chunk.offsets[begin] >= kSliceBytes))) {
+    bytes += chunk.samples[end - 1].bytes();
+    if (end == chunk.samples.size() || (job.layout->is_slow_to_decode &&
+                                        (end - begin == kSlicePictures || bytes >= kSliceBytes))) {
       slices.push_back({&chunk, std::exchange(begin, end), end});
+      bytes = 0;
     }
   }
 }
@@ -62,12 +87,14 @@ PendingBatch::Findings PendingBatch::decode(const Slice& slice, PictureDecoder& 
     const uint64_t draw = delivery.turn.draws.begin + slot;
     const Sample& sample = chunk.samples[i];
     try {
-      builder.value().fill(slot,
-                           {sample, chunk.buffer, chunk.buffer.get() + chunk.offsets[i],
-                            order.augmentation_key(draw), !order.is_padding(draw)},
-                           decoder);
+      builder.value().fill(
+          slot,
+          {picks[slot], sample, chunk.buffer, chunk.buffer.get() + chunk.offsets[i],
+           order.augmentation_key(draw), !order.is_padding(draw)},
+          decoder);
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kData) throw sample.failure(error);
+      if (error.kind() != ErrorKind::kData)
+        throw picks[slot].dataset->options().with_remedy(sample.failure(error));
       const bool is_replaced = job.options.replace_damaged && replace(slot, decoder);
       (is_replaced ? findings.replaced : findings.damaged).emplace(slot, sample.failure(error));
     }
@@ -79,22 +106,42 @@ PendingBatch::Findings PendingBatch::decode(const Slice& slice, PictureDecoder& 
 bool PendingBatch::replace(size_t slot, PictureDecoder& decoder) {
   const uint64_t draw = delivery.turn.draws.begin + slot;
   for (uint64_t attempt = 0;
-       !is_hopeless_ && attempt < std::min(kMostReplacementsTried, job.dataset->size());
-       ++attempt) {
-    const LoadedSample other =
-        job.dataset->read(order.replacement_at(draw, attempt), job.layout->filter);
+       !is_hopeless_ && attempt < std::min(kMostReplacementsTried, job.view->size()); ++attempt) {
+    const Pick pick =
+        job.view->pick(order.replacement_at(draw, attempt), job.round(delivery.turn.epoch));
+    std::optional<LoadedSample> other;
     try {
-      builder.value().fill(
-          slot,
-          {other.sample, other.buffer, other.buffer.get(), order.augmentation_key(draw), false},
-          decoder);
+      other = pick.dataset->read(pick.number, job.layout->filter);
+      builder.value().fill(slot,
+                           {pick, other->sample, other->buffer, other->buffer.get(),
+                            order.augmentation_key(draw), false},
+                           decoder);
+      picks[slot] = pick;
       return true;
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::kData) throw other.sample.failure(error);
+      if (error.kind() != ErrorKind::kData)
+        throw pick.dataset->options().with_remedy(other ? other->sample.failure(error) : error);
     }
   }
   is_hopeless_ = true;
   return false;
+}
+
+Batch PendingBatch::finish(BufferPool& pool) {
+  Batch batch = builder.value().finish();
+  for (Chunk& chunk : chunks) chunk.buffer.reset();  // values hold on to those that they need
+  transform_batch(job.options.batch_transforms, batch,
+                  Random(order.batch_key(delivery.turn.draws.begin)), pool);
+  return batch;
+}
+
+Handover::Task PendingBatch::make_task(Batch batch) const {
+  const Draws& draws = delivery.turn.draws;
+  const uint64_t key = order.batch_key(draws.begin);
+  Handover::Task task{delivery.batch.ticket, std::move(batch), {}, key, mix(key), picks, job.view};
+  for (uint64_t draw = draws.begin; draw < draws.end; ++draw)
+    task.sample_keys.push_back(order.augmentation_key(draw));
+  return task;
 }
 
 }  // namespace headrace

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "loader/batch_builder.h"
+#include "loader/handover.h"
 #include "loader/job.h"
 #include "plan/schedule.h"
 
@@ -16,6 +17,7 @@ struct Delivery {
   std::map<size_t, Error> damaged;   // by slot; with any, there is no batch
   std::map<size_t, Error> replaced;  // by slot: why it holds another sample
   std::optional<Error> failure;      // anything but damaged data; then nothing else counts
+  bool is_rejected = false;          // the user's code failed on it
   bool was_awaited = false;          // the consumer had to wait for it
 };
 
@@ -25,6 +27,7 @@ struct Chunk {
   uint64_t window = 0;  // of a block shuffle
   std::vector<Sample> samples;
   std::vector<uint64_t> offsets;  // of each sample in the buffer
+  std::vector<bool> is_repeat;    // it shares the bytes of an earlier sample
   uint64_t bytes = 0;
 
   Buffer buffer;
@@ -45,8 +48,8 @@ struct Slice {
 // A batch on its way through the pipeline, whose lock guards it.
 struct PendingBatch {
   // Cuts the samples into chunks of about `chunk_bytes`.
-  PendingBatch(const Job& job, const Turn& turn, Order order, std::span<Sample> samples,
-               uint64_t chunk_bytes);
+  PendingBatch(const Job& job, const Turn& turn, Order order, std::span<const Pick> picks,
+               std::span<Sample> samples, uint64_t chunk_bytes);
 
   // What decoding a slice found. It goes into `delivery` under the lock.
   struct Findings {
@@ -60,8 +63,13 @@ struct PendingBatch {
   // Queues a chunk's samples for decoding, in slices small enough to share among threads.
   void add_slices(Chunk& chunk);
 
+  // Needs no lock. The batch of its builder, with the batch transforms done.
+  Batch finish(BufferPool& pool);
+  Handover::Task make_task(Batch batch) const;
+
   const Job& job;
   Order order;
+  std::vector<Pick> picks;  // by slot; a replacement takes the place of what it replaces
   Delivery delivery;
   std::deque<Chunk> chunks;
   uint64_t cost = 0;        // of all chunks
@@ -73,6 +81,7 @@ struct PendingBatch {
   std::deque<Slice> slices;
   std::optional<BatchBuilder> builder;  // from when it is given memory for its output
   uint64_t output_cost = 0;
+  Tuner::Times times;
   bool is_ready = false;
 
  private:

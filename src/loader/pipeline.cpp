@@ -1,7 +1,6 @@
 #include "loader/pipeline.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/interrupt.h"
 #include "base/threads.h"
@@ -12,16 +11,19 @@ namespace {
 // Samples are located this many at a time, so that remote index pages cost few round trips.
 constexpr size_t kMostSamplesPlanned = 4096;
 
-// The feeder waits for this much room, so that small batches share a request.
-constexpr uint64_t kLargestBurst = 2 * kMiB;
-
-// A table's samples arrive as they are planned, before they count against the budget.
-size_t most_samples_planned(const Dataset& dataset) {
+// The samples of tables and objects arrive as they are planned, before they count against the
+// budget.
+size_t most_samples_planned(const View& view) {
   constexpr uint64_t kMostBytesPlanned = 32 * kMiB;
+  // No batch is begun before all that are planned with it have been made.
+  constexpr size_t kMostObjectsPlanned = 64;
   uint64_t largest = 1;
-  for (const Shard& shard : dataset.shards()) {
-    if (shard.info->format == FormatId::kParquet)
-      largest = std::max(largest, shard.info->largest_sample);
+  for (const Shard* shard : view.shards()) {
+    if (shard->info->format == FormatId::kParquet)
+      largest = std::max(largest, shard->info->largest_sample);
+    if (shard->info->format == FormatId::kObjects)
+      largest =
+          std::max({largest, shard->info->largest_sample, kMostBytesPlanned / kMostObjectsPlanned});
   }
   return std::min(divide_up(kMostBytesPlanned, largest), kMostSamplesPlanned);
 }
@@ -31,23 +33,27 @@ size_t most_samples_planned(const Dataset& dataset) {
 Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads)
     : job_(std::move(job)),
       ahead_(schedule),
-      most_planned_(most_samples_planned(*job_->dataset)),
+      most_planned_(most_samples_planned(*job_->view)),
       samples_to_plan_(std::min<size_t>(256, most_planned_)),
-      memory_(job_->options.memory, *job_->dataset, *job_->layout, job_->options.batch_size,
-              threads),
+      memory_(*job_, threads),
+      tuner_(threads, job_->options.threads > 0,
+             job_->options.handover ? job_->options.handover->workers() : 0),
+      most_threads_(threads),
+      active_threads_(threads),
       planning_epoch_(schedule.start().epoch),
       last_epoch_(planning_epoch_) {
-  const auto start = [this](const char* name, void (Pipeline::*body)()) {
+  if (job_->options.handover) first_ticket_ = job_->options.handover->next_ticket();
+  const auto start = [this](const char* name, const std::function<void()>& body) {
     threads_.push_back(start_thread(name, [this, body] {
       const InterruptScope scope([this] {
         if (*stopping_) throw_cancelled();
       });
-      (this->*body)();
+      body();
     }));
   };
   try {
-    start("hr-feed", &Pipeline::feed);
-    for (size_t i = 0; i < threads; ++i) start("hr-decode", &Pipeline::decode);
+    start("hr-feed", [this] { feed(); });
+    for (size_t i = 0; i < threads; ++i) start("hr-decode", [this, i] { decode(i); });
   } catch (...) {
     join();
     throw;
@@ -67,233 +73,17 @@ void Pipeline::stop() {
   *stopping_ = true;
   feeder_wake_.notify_all();
   decoder_wake_.notify_all();
+  spare_wake_.notify_all();
   consumer_wake_.notify_all();
 }
 
 void Pipeline::join() {
   stop();
   for (std::thread& thread : threads_) thread.join();
+  if (job_->options.handover) job_->options.handover->withdraw(this);
   std::unique_lock lock(mutex_);
   feeder_wake_.wait(lock, [&] { return chunks_in_flight_ == 0; });
   job_->counters.buffered_bytes = 0;
-}
-
-// The feeder
-
-void Pipeline::feed() {
-  std::unique_lock lock(mutex_);
-  for (;;) {
-    feeder_wake_.wait(lock, [&] { return *stopping_ || feeder_has_work(); });
-    if (*stopping_) return;
-    const std::vector<Admitted> admitted = admit();
-    lock.unlock();
-    if (admitted.empty()) {
-      plan_more();
-    } else {
-      request(admitted);
-    }
-    lock.lock();
-  }
-}
-
-PendingBatch* Pipeline::batch_to_request() const {
-  if (!active_.empty() && active_.back()->requested_chunks < active_.back()->chunks.size())
-    return active_.back().get();
-  return planned_.empty() ? nullptr : planned_.front().get();
-}
-
-bool Pipeline::has_room_for(const PendingBatch& batch, uint64_t cost) const {
-  const uint64_t wanted = read_cost_ + cost;
-  if (wanted <= std::min(window_.bytes(), memory_.read_bytes()) &&
-      wanted + output_cost_ <= memory_.total())
-    return true;
-  // The oldest batch must always get on. That it fits alone was checked when it was planned.
-  const bool is_oldest = active_.empty() || active_.front().get() == &batch;
-  return is_oldest && (job_->layout->keeps_buffers || read_cost_ == 0);
-}
-
-void Pipeline::find_next_unit() {
-  next_unit_.reset();
-  const PendingBatch* first = batch_to_request();
-  if (first == nullptr) return;
-  const Chunk& start = first->chunks[first->requested_chunks];
-  if (!job_->identity.blocks) {
-    next_unit_ = {1, start.cost()};
-    return;
-  }
-  Unit unit;
-  const auto goes_on_after = [&](const PendingBatch& batch) {
-    for (size_t i = batch.requested_chunks; i < batch.chunks.size(); ++i) {
-      if (batch.chunks[i].window != start.window ||
-          batch.delivery.turn.epoch != first->delivery.turn.epoch)
-        return false;
-      unit = {unit.chunks + 1, unit.cost + batch.chunks[i].cost()};
-    }
-    return true;
-  };
-  bool goes_on = first->requested_chunks == 0 || goes_on_after(*first);
-  for (auto batch = planned_.begin(); goes_on && batch != planned_.end(); ++batch)
-    goes_on = goes_on_after(**batch);
-  if (goes_on && planning_epoch_ == first->delivery.turn.epoch && !planning_failure_) return;
-  try {
-    memory_.require_room_for_window(unit.cost);
-    window_.on_batch(unit.cost);
-    next_unit_ = unit;
-  } catch (const Error& error) {
-    planned_.clear();
-    planning_failure_ = error;
-    if (!active_.empty() && active_.back().get() == first) fail_batch(*active_.back(), error);
-    consumer_wake_.notify_all();
-  }
-}
-
-bool Pipeline::feeder_has_work() const {
-  if (!next_unit_) return !planning_failure_ && planning_epoch_ <= last_epoch_;
-  const uint64_t burst = std::min(kLargestBurst, memory_.read_bytes() / 8);
-  return has_room_for(*batch_to_request(), std::max(burst, next_unit_->cost));
-}
-
-void Pipeline::plan_more() {
-  std::unique_lock lock(mutex_);
-  const uint64_t last_epoch = last_epoch_;
-  lock.unlock();
-  try {
-    std::vector<std::pair<Turn, Order>> turns;
-    std::vector<uint64_t> numbers;
-    while (numbers.size() < samples_to_plan_ && ahead_.start().epoch <= last_epoch) {
-      if (std::exchange(order_epoch_, ahead_.start().epoch) != ahead_.start().epoch)
-        order_.emplace(job_->identity, ahead_.start());
-      const auto& [turn, order] = turns.emplace_back(ahead_.next(), order_.value());
-      for (uint64_t draw = turn.draws.begin; draw < turn.draws.end; ++draw)
-        numbers.push_back(order.sample_at(draw));
-      ahead_.finish(turn);
-    }
-    samples_to_plan_ = std::min(2 * samples_to_plan_, most_planned_);
-    std::vector<Sample> samples = job_->dataset->locate(numbers, job_->layout->filter);
-
-    std::span<Sample> left = samples;
-    for (auto& [turn, order] : turns) {
-      lock.lock();
-      const uint64_t chunk_bytes = memory_.chunk_bytes();
-      lock.unlock();
-      auto batch = std::make_unique<PendingBatch>(*job_, turn, std::move(order),
-                                                  left.first(turn.draws.size()), chunk_bytes);
-      left = left.subspan(turn.draws.size());
-      const std::lock_guard held(mutex_);
-      memory_.require_room(batch->least_cost);
-      window_.on_batch(batch->cost);
-      planned_.push_back(std::move(batch));
-    }
-    lock.lock();
-    planning_epoch_ = ahead_.start().epoch;
-  } catch (const std::exception&) {
-    lock.lock();
-    planning_failure_ = current_error();
-    consumer_wake_.notify_all();
-  }
-  find_next_unit();
-}
-
-std::vector<Pipeline::Admitted> Pipeline::admit() {
-  std::vector<Admitted> admitted;
-  for (; next_unit_ && has_room_for(*batch_to_request(), next_unit_->cost); find_next_unit()) {
-    read_cost_ += next_unit_->cost;
-    chunks_in_flight_ += next_unit_->chunks;
-    for (size_t i = 0; i < next_unit_->chunks; ++i) {
-      PendingBatch* batch = batch_to_request();
-      if (batch->requested_chunks == 0) {
-        active_.push_back(std::move(planned_.front()));
-        planned_.pop_front();
-      }
-      admitted.push_back({batch, &batch->chunks[batch->requested_chunks++]});
-    }
-  }
-  publish_usage();
-  return admitted;
-}
-
-// One read for each store, whatever batches the chunks belong to.
-void Pipeline::request(const std::vector<Admitted>& chunks) {
-  struct Share {
-    std::vector<Range> ranges;
-    std::vector<std::pair<Admitted, size_t>> owners;  // of each range: its chunk, and sample there
-
-    // So that a disk sees long sequential reads.
-    void sort_by_place() {
-      std::vector<size_t> numbers(ranges.size());
-      std::iota(numbers.begin(), numbers.end(), 0);
-      std::ranges::sort(numbers, {}, [&](size_t i) {
-        return std::tie(ranges[i].object->path, ranges[i].offset);
-      });
-      Share sorted;
-      for (const size_t i : numbers) {
-        sorted.ranges.push_back(ranges[i]);
-        sorted.owners.push_back(owners[i]);
-      }
-      *this = std::move(sorted);
-    }
-  };
-  std::map<Store*, Share> shares;
-  for (const Admitted& admitted : chunks) {
-    Chunk& chunk = *admitted.chunk;
-    chunk.requested = Clock::now();
-    chunk.open_ranges = 1;  // ended below, so that a chunk without ranges arrives too
-    try {
-      chunk.buffer = pool_->acquire(BufferPool::size_class(chunk.bytes));
-    } catch (const std::exception&) {
-      const std::lock_guard lock(mutex_);
-      fail_batch(*admitted.batch, current_error());
-      continue;
-    }
-    for (size_t i = 0; i < chunk.samples.size(); ++i) {
-      Share& share = shares[chunk.samples[i].shard().store];
-      chunk.samples[i].add_ranges(chunk.buffer.get() + chunk.offsets[i], share.ranges);
-      chunk.open_ranges += share.ranges.size() - share.owners.size();
-      share.owners.resize(share.ranges.size(), {admitted, i});
-    }
-  }
-  for (const Admitted& admitted : chunks) on_range_end(admitted, 0, nullptr);
-  for (auto& [store, share] : shares) {
-    if (share.ranges.empty()) continue;
-    if (job_->identity.blocks) share.sort_by_place();
-    job_->counters.ranges_read += share.ranges.size();
-    store->read(std::make_shared<Read>(
-        Read{.ranges = std::move(share.ranges),
-             .next_use = reads_issued_++,
-             .cancelled = stopping_,
-             .on_end = [this, owners = std::move(share.owners)](size_t range, Outcome outcome) {
-               on_range_end(owners[range].first, owners[range].second, outcome.error);
-             }}));
-  }
-}
-
-// The stores' threads
-
-void Pipeline::on_range_end(const Admitted& admitted, size_t sample, const Error* error) {
-  if (error != nullptr) {
-    const std::lock_guard lock(mutex_);
-    fail_batch(*admitted.batch, admitted.chunk->samples[sample].read_failure(*error));
-  }
-  if (--admitted.chunk->open_ranges > 0) return;
-  const std::lock_guard lock(mutex_);
-  on_arrival(admitted);
-  // Still under the lock: once it is released, the pipeline may be gone.
-  if (--chunks_in_flight_ == 0 && *stopping_) feeder_wake_.notify_all();
-}
-
-void Pipeline::on_arrival(const Admitted& admitted) {
-  auto& [batch, chunk] = admitted;
-  if (batch->delivery.failure) return;
-  const auto now = Clock::now();
-  if (chunk->bytes > 0) window_.on_read(now - chunk->requested, now);
-  job_->counters.bytes_read += chunk->bytes;
-  ++batch->arrived_chunks;
-  batch->add_slices(*chunk);
-  if (batch->builder) {
-    decoder_wake_.notify_one();
-  } else {
-    open_batches();
-  }
 }
 
 void Pipeline::fail_batch(PendingBatch& batch, const Error& error) {
@@ -379,13 +169,23 @@ void Pipeline::charge_output(PendingBatch& batch) {
   publish_usage();
 }
 
-void Pipeline::decode() {
+void Pipeline::use_threads(size_t count) {
+  const size_t before = std::exchange(active_threads_, count);
+  if (count > before) spare_wake_.notify_all();
+  if (count < before) decoder_wake_.notify_all();  // so that no spare one swallows a later call
+}
+
+void Pipeline::decode(size_t number) {
   PictureDecoder decoder;
   std::unique_lock lock(mutex_);
   for (;;) {
     PendingBatch* batch = nullptr;
-    decoder_wake_.wait(lock, [&] { return *stopping_ || (batch = batch_to_decode()) != nullptr; });
+    const auto is_spare = [&] { return number >= active_threads_; };
+    spare_wake_.wait(lock, [&] { return *stopping_ || !is_spare(); });
+    decoder_wake_.wait(
+        lock, [&] { return *stopping_ || is_spare() || (batch = batch_to_decode()) != nullptr; });
     if (*stopping_) return;
+    if (batch == nullptr) continue;
     const Slice slice = batch->slices.front();
     batch->slices.pop_front();
     if (batch_to_decode() != nullptr) decoder_wake_.notify_one();  // each wakes the next
@@ -394,8 +194,10 @@ void Pipeline::decode() {
     try {
       const auto started = Clock::now();
       PendingBatch::Findings findings = batch->decode(slice, decoder);
-      job_->counters.decode_time += (Clock::now() - started).count();
+      const Duration taken = Clock::now() - started;
+      job_->counters.decode_time += taken.count();
       lock.lock();
+      tuner_.on_decoded(taken);
       batch->delivery.damaged.merge(findings.damaged);
       batch->delivery.replaced.merge(findings.replaced);
       charge_output(*batch);
@@ -418,12 +220,44 @@ void Pipeline::finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock) {
   BatchBuilder& builder = batch.builder.value();
   if (builder.is_over_limit()) throw memory_.too_small(batch.least_cost, builder.varying_bytes());
   memory_.on_varying_bytes(builder.varying_bytes());
-  if (batch.delivery.damaged.empty()) {
-    lock.unlock();
-    Batch finished = builder.finish();
-    lock.lock();
-    batch.delivery.batch = std::move(finished);
+  if (!batch.delivery.damaged.empty()) {
+    batch.times.decoded = Clock::now();
+    make_ready(batch);
+    return;
   }
+  lock.unlock();
+  const auto started = Clock::now();
+  Batch finished = batch.finish(*pool_);
+  const auto ended = Clock::now();
+  job_->counters.decode_time += (ended - started).count();
+  lock.lock();
+  tuner_.on_decoded(ended - started);
+  batch.times.decoded = ended;
+  Handover* handover = job_->options.handover.get();
+  if (handover == nullptr) {
+    batch.delivery.batch = std::move(finished);
+    make_ready(batch);
+    return;
+  }
+  batch.delivery.batch = {finished.size, {}, handover->next_ticket(), first_ticket_};
+  lock.unlock();  // the handover's lock comes first
+  handover->offer(batch.make_task(std::move(finished)), this,
+                  [this, &batch](Duration taken, bool has_failed) {
+                    on_handed_back(batch, taken, has_failed);
+                  });
+  lock.lock();
+}
+
+void Pipeline::on_handed_back(PendingBatch& batch, Duration taken, bool has_failed) {
+  job_->counters.map_time += taken.count();
+  const std::lock_guard lock(mutex_);
+  tuner_.on_mapped(taken);
+  batch.delivery.is_rejected = has_failed;
+  make_ready(batch);
+}
+
+void Pipeline::make_ready(PendingBatch& batch) {
+  batch.times.ready = job_->options.handover ? Clock::now() : batch.times.decoded;
   batch.is_ready = true;
   consumer_wake_.notify_all();
 }
@@ -438,7 +272,17 @@ std::deque<Pipeline::BatchPointer>::iterator Pipeline::deliverable() {
   return active_.end();
 }
 
+void Pipeline::tune(const PendingBatch& delivered) {
+  tuner_.on_delivery(delivered.times, window_.bytes() > memory_.read_bytes());
+  use_threads(tuner_.threads());
+  memory_.set_extra_batches(tuner_.extra_batches());
+  job_->counters.active_threads = active_threads_;
+  job_->counters.prefetch_batches = memory_.batches_at_once();
+  job_->counters.bottleneck = tuner_.bottleneck();
+}
+
 Delivery Pipeline::next() {
+  const auto asked = Clock::now();
   std::unique_lock lock(mutex_);
   const auto has_run_dry = [&] { return planning_failure_ && active_.empty() && planned_.empty(); };
   const auto has_news = [&] {
@@ -446,6 +290,7 @@ Delivery Pipeline::next() {
   };
   const bool must_wait = !has_news();
   if (must_wait) {
+    use_threads(most_threads_);
     interruptible_wait(consumer_wake_, lock, has_news);
     // A signal that came during the wait must be heard before this batch counts as delivered.
     lock.unlock();
@@ -462,6 +307,8 @@ Delivery Pipeline::next() {
   const BatchPointer batch = std::move(*found);
   active_.erase(found);
   std::erase(open_, batch.get());
+  batch->times.asked = asked;
+  tune(*batch);
   release(job_->layout->keeps_buffers ? batch->cost : 0, batch->output_cost);
   lock.unlock();
   return std::move(batch->delivery);

@@ -14,7 +14,8 @@ namespace headrace {
 //
 // The feeder thread locates samples and requests their chunks, in order, as far as the window and
 // the memory allow. Stores complete them in any order. Decoder threads take the earliest slice
-// whose batch has memory for its output.
+// whose batch has memory for its output; the tuner says how many of them are needed. With a
+// handover, a finished batch is ready once the user's code is done with it.
 class Pipeline {
  public:
   Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads);
@@ -48,10 +49,14 @@ class Pipeline {
   void plan_more();
   void request(const std::vector<Admitted>& chunks);
   void on_range_end(const Admitted& admitted, size_t sample, const Error* error);
-  void decode();
+  void decode(size_t number);
   void finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock);
+  void on_handed_back(PendingBatch& batch, Duration taken, bool has_failed);
 
   // These need the lock.
+  void make_ready(PendingBatch& batch);
+  void use_threads(size_t count);
+  void tune(const PendingBatch& delivered);
   PendingBatch* batch_to_request() const;
   void find_next_unit();
   bool has_room_for(const PendingBatch& batch, uint64_t cost) const;
@@ -69,6 +74,7 @@ class Pipeline {
   std::shared_ptr<const Job> job_;
   std::shared_ptr<BufferPool> pool_ = BufferPool::create();
   CancelFlag stopping_ = std::make_shared<std::atomic<bool>>(false);
+  uint64_t first_ticket_ = 0;
 
   Schedule ahead_;  // these are the feeder's alone
   size_t most_planned_;
@@ -80,9 +86,13 @@ class Pipeline {
   std::mutex mutex_;
   std::condition_variable feeder_wake_;
   std::condition_variable decoder_wake_;
+  std::condition_variable spare_wake_;
   std::condition_variable consumer_wake_;
   MemoryPlan memory_;
   ReadWindow window_;
+  Tuner tuner_;
+  size_t most_threads_;
+  size_t active_threads_;
   std::deque<BatchPointer> planned_;  // nothing of them is requested yet
   std::deque<BatchPointer> active_;
   std::vector<PendingBatch*> open_;  // the active ones with memory for their output, oldest first

@@ -8,12 +8,6 @@
 namespace headrace {
 namespace {
 
-Tensor tensor_of(DType type, Shape shape, std::string_view items) {
-  Tensor tensor{type, std::move(shape), allocate_buffer(items.size())};
-  std::ranges::copy(items, tensor.data.get());
-  return tensor;
-}
-
 struct Converter {
   const SampleBytes& read;
 
@@ -85,6 +79,12 @@ std::optional<Tensor> stacked_numbers(const std::vector<Value>& values, DType ty
 }
 
 }  // namespace
+
+Tensor tensor_of(DType type, Shape shape, std::string_view items) {
+  Tensor tensor{type, std::move(shape), allocate_buffer(items.size())};
+  std::ranges::copy(items, tensor.data.get());
+  return tensor;
+}
 
 bool SampleBytes::holds(std::string_view part) const {
   return std::less_equal()(bytes.data(), part.data()) &&

@@ -17,6 +17,9 @@ struct SampleBytes {
   ByteString share(std::string_view part) const;
 };
 
+// With a copy of the items.
+Tensor tensor_of(DType type, Shape shape, std::string_view items);
+
 // As it is stored: bytes, text, a number, JSON, an array, or a list of such.
 Value value_of(const RawField::Value& value, const SampleBytes& read);
 

@@ -1,12 +1,20 @@
 #include "plan/order.h"
 
+#include <algorithm>
+
 #include "base/random.h"
 
 namespace headrace {
 namespace {
 
 // Keeps the uses of one epoch's key independent of each other.
-enum Purpose : uint8_t { kShuffle = 1, kAugmentation = 2, kReplacement = 3, kBlocks = 4 };
+enum Purpose : uint8_t {
+  kShuffle = 1,
+  kAugmentation = 2,
+  kReplacement = 3,
+  kBlocks = 4,
+  kBatch = 5
+};
 
 }  // namespace
 
@@ -17,14 +25,24 @@ Order::Order(uint64_t samples, bool shuffle, uint64_t seed, uint64_t epoch)
       permutation_(samples, derive_key({key_, kShuffle})) {}
 
 Order::Order(const OrderIdentity& identity, const Position& start)
-    : Order(identity.samples, identity.shuffle, identity.seed, start.epoch) {
+    : Order(identity.samples / identity.repeats, identity.shuffle && !identity.is_shuffled_below,
+            identity.seed, start.epoch) {
+  repeats_ = identity.repeats;
   if (identity.blocks)
     blocks_.emplace(*identity.blocks, start.dealings, derive_key({key_, kBlocks}));
 }
 
+// Two samples take turns with their repeats, so that MixUp never pairs a sample with itself.
 uint64_t Order::sample_at(uint64_t draw) const {
-  if (blocks_) return blocks_->sample_at(draw);
-  return shuffle_ ? permutation_(draw % samples_) : draw % samples_;
+  if (blocks_) return blocks_->sample_at(draw) / repeats_;
+  draw %= samples_ * repeats_;
+  const uint64_t place = std::min(draw / (2 * repeats_) * 2 + draw % 2, samples_ - 1);
+  return shuffle_ ? permutation_(place) : place;
+}
+
+uint64_t Order::samples_met(uint64_t draws) const {
+  return std::min(draws / (2 * repeats_) * 2 + std::min<uint64_t>(draws % (2 * repeats_), 2),
+                  samples_);
 }
 
 // A permutation, so that no candidate comes twice and a lone good sample is found.
@@ -35,5 +53,7 @@ uint64_t Order::replacement_at(uint64_t draw, uint64_t attempt) const {
 uint64_t Order::augmentation_key(uint64_t draw) const {
   return derive_key({key_, kAugmentation, draw});
 }
+
+uint64_t Order::batch_key(uint64_t draw) const { return derive_key({key_, kBatch, draw}); }
 
 }  // namespace headrace

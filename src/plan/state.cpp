@@ -78,6 +78,7 @@ std::string save_state(const OrderIdentity& identity, const Position& position) 
              {"shuffle", shuffle_of(identity)},
              {"epoch", position.epoch},
              {"position", position.draw}};
+  if (identity.repeats > 1) state["repeats"] = identity.repeats;
   if (identity.blocks) {
     Json& deals = state["deals"] = Json::array();
     for (const auto& [start, deal] : position.dealings) {
@@ -104,6 +105,8 @@ Position load_state(const OrderIdentity& identity, std::string_view json) {
          whole_number(state, "samples"), entry(state, "dataset").dump(), identity.samples,
          hex(identity.fingerprint));
   }
+  require_same(state.contains("repeats") ? state : Json{{"repeats", 1}}, "repeats",
+               identity.repeats);
   require_same(state, "shuffle", shuffle_of(identity));
   require_same(state, "seed", identity.seed);
 

@@ -22,10 +22,12 @@ struct Position {
 // What a position is relative to.
 struct OrderIdentity {
   uint64_t fingerprint = 0;
-  uint64_t samples = 0;
+  uint64_t samples = 0;  // the draws of an epoch, with their repeats
   uint64_t seed = 0;
   bool shuffle = false;
   std::optional<BlockShape> blocks;
+  uint64_t repeats = 1;
+  bool is_shuffled_below = false;  // the slots are in a random order already
 };
 
 // The loader's state as JSON (docs/formats.md).

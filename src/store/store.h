@@ -17,6 +17,9 @@
 
 namespace headrace {
 
+// For stats and listings, each of which is mostly a wait for the network or the disk.
+inline constexpr size_t kStatsAtOnce = 64;
+
 // A hash of what identifies an object's content on its store: an ETag, or size and time.
 using Version = uint64_t;
 

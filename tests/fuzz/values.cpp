@@ -18,7 +18,9 @@ void pictures_and_sounds(std::string_view input) {
   }
   PictureDecoder decoder;
   if (decoder.size_of(input).area() > kMostValues) return;
-  const PictureRecipe recipe{.transforms = {RandomResizedCrop{{8, 8}}}, .exif = true};
+  if (Size size; input.size() % 4 == 0) decoder.decode_labels(input, size);
+  const PictureRecipe recipe{.transforms = {RandomResizedCrop{{8, 8}}, TrivialAugmentWide{}},
+                             .exif = true};
   std::string pixels(recipe.bytes_for({8, 8}), '\0');
   decoder.decode({input}, recipe, Random(input.size()), [&](Size) { return pixels.data(); });
 }

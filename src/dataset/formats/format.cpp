@@ -30,6 +30,8 @@ constexpr Format kParquetFormat = {
 constexpr Format kTokensFormat = {
     .id = FormatId::kTokens, .name = "tokens", .unpack = unpack_columns};
 
+constexpr Format kObjectsFormat = {.id = FormatId::kObjects, .name = "objects"};
+
 // Those with a checksum first, since a record's length can begin with any magic number.
 constexpr std::array kFormats = {
     &kTarFormat, &kTfRecordFormat,  &kFolderFormat,   &kZipFormat,  &kMdsFormat,
@@ -48,6 +50,7 @@ void unpack_columns(const StoredMember& stored, RawFields& fields) {
 }
 
 const Format& format_of(FormatId id) {
+  if (id == FormatId::kObjects) return kObjectsFormat;
   return id == FormatId::kTokens ? kTokensFormat : **std::ranges::find(kFormats, id, &Format::id);
 }
 

@@ -54,7 +54,7 @@ void unpack_text(std::string_view text, RawFields& fields) {
 }
 
 // A line that is no JSON still becomes a sample, which fails when it is read.
-void scan(ByteSource& shard, ShardBuilder& index) {
+void scan_lines(ByteSource& shard, ShardBuilder& index) {
   if (is_utf16(shard.view(0, 4))) fail(ErrorKind::kData, "it is UTF-16; save it as UTF-8");
   std::optional<Error> first_failure;
   bool has_good_row = false;
@@ -77,7 +77,7 @@ void scan(ByteSource& shard, ShardBuilder& index) {
   if (index.info().fields.empty()) index.field("json");
 }
 
-void unpack(const StoredMember& stored, RawFields& fields) {
+void unpack_line(const StoredMember& stored, RawFields& fields) {
   try {
     if (crc32c(stored.bytes) != stored.member.check)
       fail(ErrorKind::kData, "it fails its checksum");
@@ -93,8 +93,8 @@ void unpack(const StoredMember& stored, RawFields& fields) {
 const Format kJsonLinesFormat = {.id = FormatId::kJsonLines,
                                  .name = "jsonl",
                                  .members_are_fields = false,
-                                 .scan = scan,
-                                 .unpack = unpack};
+                                 .scan = scan_lines,
+                                 .unpack = unpack_line};
 
 std::string_view whole_document(ByteSource& source) {
   if (source.size() > kLargestDocument)

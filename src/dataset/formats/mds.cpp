@@ -71,7 +71,7 @@ void read_columns(std::string_view header, ShardBuilder& index) {
 }
 
 // A count, an offset for each sample and the end, a JSON header, then the samples.
-void scan(ByteSource& shard, ShardBuilder& index) {
+void scan_mds(ByteSource& shard, ShardBuilder& index) {
   const uint64_t count = ByteReader(shard.view(0, sizeof(uint32_t))).fixed<uint32_t>();
   const uint64_t header_at = (count + 2) * sizeof(uint32_t);
   if (header_at > shard.size()) fail(ErrorKind::kData, "it is cut short, or no MDS shard");
@@ -97,7 +97,7 @@ void scan(ByteSource& shard, ShardBuilder& index) {
 const Format kMdsFormat = {.id = FormatId::kMds,
                            .name = "mds",
                            .members_are_fields = false,
-                           .scan = scan,
+                           .scan = scan_mds,
                            .unpack = unpack_columns};
 
 }  // namespace headrace

@@ -41,7 +41,7 @@ std::vector<StoredColumn> columns_of(const NpyHeader& header, std::span<const si
   return columns;
 }
 
-void scan(ByteSource& shard, ShardBuilder& index) {
+void scan_npy(ByteSource& shard, ShardBuilder& index) {
   const NpyHeader header = parse_npy_header(shard.view(0, kLargestNpyHeader), shard.size());
   if (header.is_fortran)
     fail(ErrorKind::kData, "it is in Fortran order and compressed; inflate it first");
@@ -109,7 +109,7 @@ const Format kNpyFormat = {.id = FormatId::kNpy,
                            .name = "npy",
                            .members_are_fields = false,
                            .recognises = is_npy,
-                           .scan = scan,
+                           .scan = scan_npy,
                            .unpack = unpack_columns};
 
 bool needs_row_layout(std::string_view head, uint64_t file_size) {

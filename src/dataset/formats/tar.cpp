@@ -66,7 +66,7 @@ std::deque<TarMember> files_and_links(ByteSource& shard, ShardBuilder& index) {
   return members;
 }
 
-void scan(ByteSource& shard, ShardBuilder& index) {
+void scan_tar(ByteSource& shard, ShardBuilder& index) {
   std::deque<TarMember> found = files_and_links(shard, index);
   std::vector<NamedMember> members;
   members.reserve(found.size());
@@ -76,7 +76,7 @@ void scan(ByteSource& shard, ShardBuilder& index) {
   add_archive_samples(members, index);
 }
 
-void unpack(const StoredMember& stored, RawFields& fields) {
+void unpack_tar_member(const StoredMember& stored, RawFields& fields) {
   const auto& [shard, member, field, bytes] = stored;
   const uint64_t offset = member.offset - kTarBlock;
   bool is_as_indexed = false;
@@ -108,7 +108,7 @@ const Format kTarFormat = {.id = FormatId::kTar,
                            .lead_bytes = kTarBlock,
                            .members_are_fields = true,
                            .recognises = recognises,
-                           .scan = scan,
-                           .unpack = unpack};
+                           .scan = scan_tar,
+                           .unpack = unpack_tar_member};
 
 }  // namespace headrace

@@ -21,7 +21,7 @@ bool is_header(std::string_view bytes) {
          masked_crc(bytes.substr(0, 8)) == load<uint32_t>(bytes.data() + 8);
 }
 
-void unpack(const StoredMember& stored, RawFields& fields) {
+void unpack_payload(const StoredMember& stored, RawFields& fields) {
   const auto& [shard, member, field, bytes] = stored;
   if (bytes.size() < kHeaderBytes + kFooterBytes || !is_header(bytes)) {
     fail(ErrorKind::kData, "the length of the record at offset {} fails its checksum",
@@ -54,7 +54,7 @@ uint64_t find_next_record(ByteSource& shard, uint64_t from) {
 
 // A record with a damaged length still becomes a sample, which fails when it is read. So the loss
 // is counted, and the samples after it keep their numbers.
-void scan(ByteSource& shard, ShardBuilder& index) {
+void scan_records(ByteSource& shard, ShardBuilder& index) {
   const uint32_t field = index.field(kRecordField);
   uint64_t intact = 0;
   for (uint64_t offset = 0; offset < shard.size();) {
@@ -93,7 +93,7 @@ void note_record_fields(ByteSource& shard, const Member& record, ShardBuilder& i
   RawFields fields;
   const std::string_view bytes = shard.view(record.offset, record.size);
   try {
-    unpack({index.info(), record, {}, bytes}, fields);
+    unpack_payload({index.info(), record, {}, bytes}, fields);
   } catch (const Error&) {
     return;  // reading the sample reports it
   }
@@ -116,7 +116,7 @@ const Format kTfRecordFormat = {.id = FormatId::kTfRecord,
                                 .name = "tfrecord",
                                 .members_are_fields = false,
                                 .recognises = is_header,
-                                .scan = scan,
-                                .unpack = unpack};
+                                .scan = scan_records,
+                                .unpack = unpack_payload};
 
 }  // namespace headrace

@@ -10,7 +10,7 @@ namespace {
 // A member's check is its CRC, and above that how much of its extent is not content.
 constexpr int kCrcBits = 32;
 
-void scan(ByteSource& shard, ShardBuilder& index) {
+void scan_zip(ByteSource& shard, ShardBuilder& index) {
   std::vector<NamedMember> members;
   for (ZipMember& member : read_zip_directory(shard)) {
     if (member.is_link && belongs_to_a_sample(member.name))
@@ -23,7 +23,7 @@ void scan(ByteSource& shard, ShardBuilder& index) {
   add_archive_samples(members, index);
 }
 
-void unpack(const StoredMember& stored, RawFields& fields) {
+void unpack_zip_member(const StoredMember& stored, RawFields& fields) {
   const Member& member = stored.member;
   try {
     fields.push_back(
@@ -36,7 +36,10 @@ void unpack(const StoredMember& stored, RawFields& fields) {
 
 }  // namespace
 
-const Format kZipFormat = {
-    .id = FormatId::kZip, .name = "zip", .recognises = is_zip, .scan = scan, .unpack = unpack};
+const Format kZipFormat = {.id = FormatId::kZip,
+                           .name = "zip",
+                           .recognises = is_zip,
+                           .scan = scan_zip,
+                           .unpack = unpack_zip_member};
 
 }  // namespace headrace

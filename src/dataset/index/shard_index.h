@@ -23,7 +23,8 @@ enum class FormatId : uint8_t {
   kManifest = 8,
   kCoco = 9,
   kParquet = 10,
-  kTokens = 11
+  kTokens = 11,
+  kObjects = 12
 };
 
 // How a shard's plain copy is made. kRows lays arrays out row by row.
@@ -51,7 +52,8 @@ struct SampleEntry {
   std::vector<Member> members;
   // Where members are files: their paths, unless all are the key, a dot and the field.
   std::vector<std::string> paths;
-  std::string row;  // further fields (values/row.h)
+  std::string row;                       // further fields (values/row.h)
+  std::shared_ptr<const Error> failure;  // from a catalog, in place of all that
 };
 
 struct ShardInfo {

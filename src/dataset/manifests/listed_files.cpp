@@ -10,7 +10,6 @@
 namespace headrace {
 namespace {
 
-constexpr size_t kRequestsAtOnce = 64;
 constexpr size_t kFilesWorthAListing = 64;
 
 bool is_url(std::string_view text) { return text.find("://") != std::string_view::npos; }
@@ -103,7 +102,7 @@ std::vector<std::optional<Object>> ListedFiles::find_all(std::span<const std::st
   }
   std::vector<std::optional<Object>> found(kept.size());
   std::vector<char> is_settled(kept.size());
-  parallel_for(crowds.size(), kRequestsAtOnce, [&](size_t crowd) {
+  parallel_for(crowds.size(), kStatsAtOnce, [&](size_t crowd) {
     std::unordered_map<std::string_view, const Entry*> by_name;
     std::vector<Entry> entries;
     try {
@@ -120,7 +119,7 @@ std::vector<std::optional<Object>> ListedFiles::find_all(std::span<const std::st
       is_settled[i] = static_cast<char>(found[i] || entries.empty());
     }
   });
-  parallel_for(kept.size(), kRequestsAtOnce, [&](size_t i) {
+  parallel_for(kept.size(), kStatsAtOnce, [&](size_t i) {
     if (is_settled[i] == 0) found[i] = find(kept[i]);
   });
   return found;

@@ -10,6 +10,9 @@ namespace {
 
 enum Cell : uint8_t { kBytes, kText, kJson, kItems };
 
+// In place of a field's number: its name follows the cell.
+constexpr uint32_t kNamed = UINT32_MAX;
+
 void write_items(ByteWriter& row, const RawField::Array& items) {
   row.number(kItems);
   row.text(items.bytes);
@@ -51,12 +54,17 @@ void write_cell(ByteWriter& row, uint32_t field, const RawField::Value& value) {
   }
 }
 
+void write_named_cell(ByteWriter& row, const RawField& field) {
+  write_cell(row, kNamed, field.value);
+  row.text(field.name);
+}
+
 void unpack_row(std::string_view row, std::span<const std::string> names, RawFields& fields) {
   for (ByteReader in(row); !in.rest().empty();) {
     const uint64_t field = in.number();
     const uint64_t kind = in.number();
     const std::string_view bytes = in.text();
-    if (field >= names.size() || kind > kItems)
+    if ((field >= names.size() && field != kNamed) || kind > kItems)
       fail(ErrorKind::kData, "its entry has an impossible value");
     RawField::Value value = bytes;
     if (kind == kText) value = RawField::Text{bytes};
@@ -68,7 +76,7 @@ void unpack_row(std::string_view row, std::span<const std::string> names, RawFie
       for (size_t& length : column.shape) length = in.number();
       value = column.decode(bytes, fields);
     }
-    fields.push_back({names[field], std::move(value)});
+    fields.push_back({field == kNamed ? in.text() : names[field], std::move(value)});
   }
 }
 

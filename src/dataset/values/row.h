@@ -9,6 +9,9 @@ namespace headrace {
 // `field` is the number of its name. Lists of byte strings and groups have no such form.
 void write_cell(ByteWriter& row, uint32_t field, const RawField::Value& value);
 
+// The same for a field whose name has no number. Such rows are never stored.
+void write_named_cell(ByteWriter& row, const RawField& field);
+
 void unpack_row(std::string_view row, std::span<const std::string> names, RawFields& fields);
 
 // A checked JSON value as a field's: text, a number, or JSON still. Nothing for null.

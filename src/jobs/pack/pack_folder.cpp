@@ -19,7 +19,7 @@ namespace {
 
 constexpr uint64_t kStateVersion = 1;
 constexpr uint64_t kMostShards = 10'000'000;
-constexpr size_t kRequestsAtOnce = 32;
+constexpr size_t kPartsAtOnce = 32;
 constexpr size_t kMovesAtOnce = 4;
 constexpr uint64_t kPiece = 16 * kMiB;
 
@@ -146,7 +146,7 @@ ShardIndex PackFolder::read_part(uint64_t shard) const {
 
 bool PackFolder::can_resume(const PackState& state) const {
   try {
-    parallel_for(state.shards, kRequestsAtOnce, [&](size_t shard) {
+    parallel_for(state.shards, kPartsAtOnce, [&](size_t shard) {
       const ShardInfo info = read_part(shard).info;
       require_version({{}, info.size}, store_->stat(path_of(info.name)).object.size, kAnyVersion,
                       info.name);
@@ -161,7 +161,7 @@ bool PackFolder::can_resume(const PackState& state) const {
 }
 
 void PackFolder::remove_parts(uint64_t count) const {
-  parallel_for(count, kRequestsAtOnce, [&](size_t shard) { store_->remove(part_path(shard)); });
+  parallel_for(count, kPartsAtOnce, [&](size_t shard) { store_->remove(part_path(shard)); });
 }
 
 void PackFolder::remove_leftovers() const {
@@ -174,7 +174,7 @@ void PackFolder::remove_leftovers() const {
 void PackFolder::clear() const {
   const std::vector<std::string> names = shard_names();
   if (names.empty()) return;
-  parallel_for(names.size(), kRequestsAtOnce, [&](size_t i) { store_->remove(path_of(names[i])); });
+  parallel_for(names.size(), kPartsAtOnce, [&](size_t i) { store_->remove(path_of(names[i])); });
   remove_parts(names.size());
   store_->remove(path_of(kIndexName));
   store_->remove(path_of(kUnfinishedName));
@@ -198,7 +198,7 @@ void PackFolder::add_shard(const ShardIndex& shard, const PackState& state) cons
 std::vector<ShardInfo> PackFolder::finish(const PackState& state,
                                           const std::vector<std::string>& classes) const {
   std::vector<ShardInfo> shards(state.shards);
-  parallel_for(shards.size(), kRequestsAtOnce, [&](size_t i) { shards[i] = read_part(i).info; });
+  parallel_for(shards.size(), kPartsAtOnce, [&](size_t i) { shards[i] = read_part(i).info; });
   shards.front().classes = classes;
   ObjectWriter index(*store_, path_of(kIndexName));
   index.append(make_index_head(shards));
@@ -237,7 +237,7 @@ void PackFolder::take_over_next() const {
     store_->remove(path_of(kIndexName));
     parallel_for(fresh.size(), kMovesAtOnce, [&](size_t i) { move_here(source, fresh[i]); });
     const std::vector<std::string> old = shard_names();
-    parallel_for(old.size(), kRequestsAtOnce, [&](size_t i) {
+    parallel_for(old.size(), kPartsAtOnce, [&](size_t i) {
       if (i >= fresh.size() || old[i] != fresh[i]) store_->remove(path_of(old[i]));
     });
     move_here(source, kIndexName);

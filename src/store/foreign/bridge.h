@@ -14,7 +14,7 @@ namespace headrace {
 class Bridge {
  public:
   struct Call {
-    enum class Verb : uint8_t { kStat, kList, kRead, kOutline, kRows };
+    enum class Verb : uint8_t { kStat, kList, kRead, kOutline, kRows, kSamples };
 
     Verb verb = Verb::kStat;
     std::string url;
@@ -24,6 +24,7 @@ class Bridge {
     // number of a row group. The other side reads the file through `read`.
     std::vector<size_t> columns;
     std::function<std::string(uint64_t offset, uint64_t size)> read;
+    std::vector<uint64_t> samples;  // of an object
 
     // The answer. A listing's entries have their own names as paths; a read gives the object's
     // entry as it was afterwards.

@@ -22,7 +22,7 @@ Pass random_pass(Size picture, Random& random) {
 
 // The target has exactly the size of the result, so that the sanitizer sees a store beyond it.
 std::vector<char> resample(const Pixels& input, const Pass& pass, kernels::RowFormat format) {
-  const size_t value = format.is_float ? sizeof(float) : 1;
+  const size_t value = info_of(format.scaling.type).size;
   std::vector<char> result(pass.output().area() * format.channels * value);
   Resampler resampler;
   const size_t stride =
@@ -39,11 +39,13 @@ TEST(Resampler, EveryInstructionSetGivesTheSameBits) {
         {1 + static_cast<int>(random.below(300)), 1 + static_cast<int>(random.below(100))}, trial,
         canvas);
     const Pass pass = random_pass(input.size, random);
-    const kernels::RowFormat format{.channels = std::array{1, 3, 4}[trial % 3],
-                                    .plane_stride = random.below(2) * pass.output().area(),
-                                    .is_float = random.below(2) == 1,
-                                    .scale = {0.017F, 0.018F, 0.019F, 1},
-                                    .offset = {-2.1F, -2.0F, -1.8F, 0}};
+    const kernels::RowFormat format{
+        .channels = std::array{1, 3, 4}[trial % 3],
+        .plane_stride = random.below(2) * pass.output().area(),
+        .scaling = {std::array{DType::kUint8, DType::kFloat32, DType::kFloat16,
+                               DType::kBfloat16}[random.below(4)],
+                    {0.017F, 1e-7F, 0.019F, 300},
+                    {-2.1F, -1e-5F, -1.8F, 0}}};
     const std::vector<char> best = resample(input, pass, format);
     for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
       hwy::SetSupportedTargetsForTest(target);

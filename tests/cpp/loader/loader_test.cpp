@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/random.h"
+#include "loader/handover.h"
 #include "net/delay_relay.h"
 #include "node/daemon.h"
 #include "support/fixtures.h"
@@ -33,8 +34,8 @@ class ConcurrentLoader : public ::testing::Test {
     return std::make_unique<Daemon>(DaemonOptions{.roots = {sandbox.root()}, .listen = listen});
   }
 
-  static std::shared_ptr<const Dataset> open(std::vector<std::string> sources) {
-    return std::make_shared<Dataset>(DatasetOptions{std::move(sources)});
+  static ViewPointer open(std::vector<std::string> sources) {
+    return view_of(std::make_shared<Dataset>(DatasetOptions{std::move(sources)}));
   }
 
   static LoaderOptions options(uint64_t batch_size) {
@@ -96,6 +97,36 @@ TEST_F(ConcurrentLoader, FollowsThePlanAcrossTwoDaemonsAndADiskWhateverItsResour
     }
     EXPECT_LE(loader.stats().peak_buffered_bytes, *chosen.memory);
   }
+}
+
+TEST_F(ConcurrentLoader, HandsOverBatchesThroughRestartsAndDeliversTheirTickets) {
+  LoaderOptions chosen = options(7);
+  chosen.handover = std::make_shared<Handover>(3);
+  std::mutex mutex;
+  std::map<uint64_t, int64_t> first_numbers;  // by ticket
+  std::vector<std::jthread> workers(3);
+  for (std::jthread& worker : workers) {
+    worker = std::jthread([&] {
+      while (const std::optional<Handover::Task> task = chosen.handover->take()) {
+        {
+          const std::lock_guard lock(mutex);
+          first_numbers[task->ticket] = numbers_in(task->batch)[0];
+        }
+        chosen.handover->finish(task->ticket, false);
+      }
+    });
+  }
+  Loader loader(open({sandbox.root()}), chosen);
+  for (uint64_t epoch = 0; epoch < 40; epoch += 2) {
+    loader.set_epoch(epoch);
+    Loader::Pass pass = loader.begin();
+    for (uint64_t step = 0; step < epoch; ++step) {
+      const uint64_t ticket = loader.next(pass).value().ticket;
+      const std::lock_guard lock(mutex);
+      EXPECT_EQ(first_numbers[ticket], planned(epoch)[7 * step]);
+    }
+  }
+  chosen.handover->close();
 }
 
 TEST_F(ConcurrentLoader, DecodesTheSamePixelsWhateverItsResources) {

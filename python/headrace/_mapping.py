@@ -1,0 +1,125 @@
+"""Runs the user's functions on one batch, wherever that is."""
+
+import numbers
+import pickle
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from headrace import _core
+from headrace._batch_transforms import BatchTransform
+from headrace._errors import UsageError
+from headrace._output import Batch
+
+MapFunction = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
+
+
+class Keys(NamedTuple):
+    """What a batch's generators start from."""
+
+    samples: list[int]
+    transforms: int
+    batch: int
+
+
+class Failure(NamedTuple):
+    """What went wrong with a batch, in a form that can leave a worker process."""
+
+    step: str
+    slot: int | None
+    text: str
+    cause: BaseException | None = None
+
+    @classmethod
+    def of(cls, step: str, slot: int | None, error: BaseException) -> "Failure":
+        lines = "".join(traceback.format_exception(error))
+        return cls(step, slot, f"{type(error).__name__}: {error}\n\n{lines}", error)
+
+    def portable(self) -> "Failure":
+        try:
+            pickle.loads(pickle.dumps(self.cause))
+        except Exception:
+            return self._replace(cause=None)
+        return self
+
+
+def _call(function: MapFunction, values: Batch, key: int) -> Mapping[str, Any]:
+    result = function(values, np.random.Generator(np.random.PCG64(key)))
+    if result is None:
+        raise UsageError("it returned None, and samples cannot be dropped; use a subset for that")
+    if not isinstance(result, Mapping):
+        raise UsageError(f"it must return a dict, not {type(result).__name__}")
+    return result
+
+
+def _as_array(value: Any) -> Any:
+    is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    return np.asarray(value) if is_array and not isinstance(value, str | bytes) else value
+
+
+def _column(values: list[Any]) -> Any:
+    """One array of numbers or of alike arrays; else the list."""
+    if all(isinstance(value, numbers.Number | np.bool_) for value in values):
+        return np.array(values)
+    values = [_as_array(value) for value in values]
+    forms = {(one.shape, one.dtype) if isinstance(one, np.ndarray) else None for one in values}
+    return values if len(forms) > 1 or None in forms else np.stack(values)
+
+
+def _collated(samples: Sequence[Mapping[str, Any]]) -> Batch:
+    names = dict.fromkeys(name for sample in samples for name in sample)
+    return {name: _column([sample.get(name) for sample in samples]) for name in names}
+
+
+def _transformed(transforms: Sequence[BatchTransform], batch: Batch, key: int) -> Batch:
+    def plain(value: Any) -> Any:
+        return None if value is None else np.asarray(value, order="C")
+
+    natives = [transform._for_batch for transform in transforms]
+    fields = {
+        name: [plain(one) for one in values] if isinstance(values, list) else plain(values)
+        for name, values in batch.items()
+        if any(name in native.changed for native in natives)
+    }
+    return batch | _core.transform_fields(natives, fields, key)
+
+
+@dataclass(frozen=True)
+class Work:
+    """What is done to each batch, in this order."""
+
+    map: MapFunction | None
+    transforms: Sequence[BatchTransform]
+    map_batch: MapFunction | None
+
+    def __post_init__(self) -> None:
+        for name, function in (("map", self.map), ("map_batch", self.map_batch)):
+            if function is not None and not callable(function):
+                raise UsageError(f"{name} must be a function of a dict and a generator")
+
+    @property
+    def is_empty(self) -> bool:
+        return self.map is None and self.map_batch is None
+
+    def run(self, batch: Batch, keys: Keys) -> Batch | Failure:
+        step, slot = "map", None
+        try:
+            if self.map is not None:
+                samples = []
+                for slot, key in enumerate(keys.samples):
+                    sample = {name: values[slot] for name, values in batch.items()}
+                    samples.append(_call(self.map, sample, key))
+                slot = None
+                batch = _collated(samples)
+            if self.transforms:
+                step = "batch_transforms"
+                batch = _transformed(self.transforms, batch, keys.transforms)
+            if self.map_batch is not None:
+                step = "map_batch"
+                batch = dict(_call(self.map_batch, batch, keys.batch))
+        except BaseException as error:
+            return Failure.of(step, slot, error)
+        return batch

@@ -1,0 +1,34 @@
+"""Serves the samples of any object with `__len__` and `__getitem__` to the core."""
+
+import traceback
+from functools import partial
+from typing import Any
+
+from headrace import _core
+from headrace._bridged import Servers
+from headrace._errors import UsageError
+from headrace._storable import passable
+
+
+def _kind_of(error: BaseException) -> _core.Failure:
+    if isinstance(error, ConnectionError | TimeoutError):
+        return _core.Failure.network
+    return _core.Failure.usage if isinstance(error, UsageError) else _core.Failure.data
+
+
+def _sample(source: Any, number: int) -> dict[str, Any] | tuple[_core.Failure, str]:
+    try:
+        return passable(source[number])
+    except BaseException as error:
+        return _kind_of(error), f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
+
+
+def _answer(source: Any, call: _core.Call) -> None:
+    try:
+        call.answer_samples([_sample(source, number) for number in call.samples])
+    except Exception as error:
+        call.fail(_core.Failure.usage, str(error))
+
+
+def start_servers(source: Any, threads: int) -> Servers:
+    return Servers("headrace-dataset", threads, partial(_answer, source))

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <span>
+
+#include "base/random.h"
+#include "headrace/batch_transforms.h"
+#include "loader/batch.h"
+
+namespace headrace {
+
+// Throws kUsage, naming the transform and the argument.
+void validate(const BatchTransform& transform);
+
+// The fields that the transforms may change.
+std::vector<std::string> fields_changed_by(std::span<const BatchTransform> transforms);
+
+std::string describe(const BatchTransform& transform);
+
+// Works in place. Throws kUsage where a field is missing or of the wrong kind.
+void transform_batch(std::span<const BatchTransform> transforms, Batch& batch, Random random,
+                     BufferPool& pool);
+
+}  // namespace headrace

@@ -1,0 +1,69 @@
+#include "loader/explain.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "loader/batch_transforms.h"
+
+namespace headrace {
+namespace {
+
+std::string describe_order(const Job& job) {
+  const OrderIdentity& order = job.identity;
+  std::string text = fmt::format("order: {} draws an epoch, ", order.samples);
+  text += order.blocks    ? fmt::format("shuffled in blocks of {} and windows of {}",
+                                        order.blocks->block, order.blocks->window)
+          : order.shuffle ? "shuffled globally"
+                          : "not shuffled";
+  if (order.repeats > 1) text += fmt::format(", each sample {} times", order.repeats);
+  return text;
+}
+
+std::string describe_reads(const Job& job) {
+  const FieldFilter& filter = job.layout->filter;
+  std::vector<std::string> wanted;
+  for (const std::string& name : job.view->fields()) {
+    if (filter.all || filter.names.contains(name) || (filter.pictures && is_picture_name(name)))
+      wanted.push_back(name);
+  }
+  if (wanted.empty() && filter.pictures) wanted = job.view->fields();
+  return fmt::format("read: {} from {} shards, once for all fields",
+                     wanted.empty() ? "nothing" : printable(join(wanted), 400),
+                     job.view->shards().size());
+}
+
+void describe_picture(const BatchLayout& layout, size_t number, std::vector<std::string>& lines) {
+  const Field& field = layout.fields[number];
+  const std::optional<Size> size = layout.picture_sizes[number];
+  lines.back() +=
+      fmt::format(", {} {}, {}", info_of(field.picture.type()).name,
+                  field.picture.channels_first ? "CHW" : "HWC",
+                  size ? fmt::format("{} x {}", size->height, size->width) : "of varying size");
+  size_t pass = 0;
+  for (const std::string& line : describe_passes(field.picture.transforms))
+    lines.push_back(fmt::format("  {}. {}", ++pass, line));
+  if (std::ranges::count(layout.deferred, field.name, &DeferredScaling::field) > 0)
+    lines.push_back(fmt::format("  {}. ToDtype and Normalize, on the device", pass + 1));
+}
+
+}  // namespace
+
+std::vector<std::string> explain(const Job& job) {
+  std::vector<std::string> lines = {describe_order(job), describe_reads(job)};
+  const BatchLayout& layout = *job.layout;
+  if (layout.is_raw) lines.emplace_back("fields: all, as they are stored");
+  for (size_t i = 0; i < layout.fields.size(); ++i) {
+    const Field& field = layout.fields[i];
+    lines.push_back(fmt::format("field '{}': {}", field.name, name_of(field.type)));
+    if (!field.sources.empty()) lines.back() += " from " + join(field.sources, " or ");
+    if (field.follows_a_picture())
+      lines.back() +=
+          fmt::format(", following '{}'", layout.fields[layout.pictures_followed[i]].name);
+    if (field.type == Field::Type::kImage) describe_picture(layout, i, lines);
+  }
+  for (const BatchTransform& transform : job.options.batch_transforms)
+    lines.push_back("batch: " + describe(transform));
+  return lines;
+}
+
+}  // namespace headrace

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+
+#include "base/fork.h"
+#include "loader/batch.h"
+#include "loader/views/view.h"
+
+namespace headrace {
+
+// Finished batches on their way through the user's code. Its threads come to fetch them, so no
+// thread of ours needs Python's lock. They keep what they make under the task's ticket, and the
+// loader delivers that ticket when the batch's turn comes.
+class Handover {
+ public:
+  struct Task {
+    uint64_t ticket = 0;
+    Batch batch;
+    // Of the generators: one for each sample, one for the batch transforms, one for the batch.
+    std::vector<uint64_t> sample_keys;
+    uint64_t transforms_key = 0;
+    uint64_t batch_key = 0;
+    std::vector<Pick> picks;
+    ViewPointer view;  // keeps the picks alive
+  };
+  using OnFinish = std::function<void(Duration taken, bool has_failed)>;
+
+  explicit Handover(size_t workers) : workers_(workers) {}
+
+  size_t workers() const { return workers_; }
+  uint64_t next_ticket() { return next_ticket_++; }
+
+  // `on_finish` is called under this object's lock, and never after withdraw().
+  void offer(Task task, const void* owner, OnFinish on_finish);
+  void withdraw(const void* owner);
+
+  // For the other side: the next task, or nothing once it is closed.
+  std::optional<Task> take();
+  // False where nobody waits for it any more.
+  bool finish(uint64_t ticket, bool has_failed);
+  void close();
+
+ private:
+  struct Open {
+    const void* owner;
+    OnFinish on_finish;
+    Clock::time_point taken;
+  };
+  struct Queue {
+    std::mutex mutex;
+    std::condition_variable offered;
+    std::map<uint64_t, Task> waiting;
+    std::map<uint64_t, Open> open;
+    bool is_closed = false;
+  };
+
+  size_t workers_;
+  std::atomic<uint64_t> next_ticket_{1};
+  PerProcess<Queue> queue_;
+};
+
+}  // namespace headrace

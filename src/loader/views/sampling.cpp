@@ -1,0 +1,162 @@
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "base/distributions.h"
+#include "base/hash.h"
+#include "loader/views/view.h"
+#include "plan/interleave.h"
+#include "plan/permutation.h"
+
+// The views that fill their slots anew in each epoch.
+namespace headrace {
+namespace {
+
+// Step `turn` of an endless walk that meets each of `size` slots once in each lap.
+uint64_t walked_slot(uint64_t size, uint64_t turn, uint64_t walker, const Round& round) {
+  const uint64_t place = turn % size;
+  const uint64_t blocks = size / round.block;
+  if (!round.shuffle || place >= blocks * round.block) return place;
+  const Permutation order(blocks, derive_key({round.seed, kWalk, walker, turn / size}));
+  return order(place / round.block) * round.block + place % round.block;
+}
+
+void require_one_each(size_t values, uint64_t wanted, std::string_view subject) {
+  if (values != wanted) fail(ErrorKind::kUsage, "{}, {}, not {}", subject, wanted, values);
+}
+
+class Mix final : public View {
+ public:
+  Mix(std::vector<ViewPointer> sources, std::span<const double> weights, uint64_t length,
+      std::vector<uint64_t> counts, std::vector<uint64_t> offsets)
+      : View(sources, length, hash_bytes(bytes_in(counts), hash_bytes(bytes_in(offsets), kMix)),
+             true),
+        sources_(std::move(sources)),
+        interleave_(counts),
+        counts_(std::move(counts)),
+        offsets_(std::move(offsets)) {
+    for (size_t i = 0; i < counts_.size(); ++i) {
+      if (counts_[i] == 0 && weights[i] > 0)
+        warn(fmt::format("dataset {} of the mix gets no draw; raise its weight or the length", i));
+    }
+  }
+
+  Pick pick(uint64_t slot, const Round& round) const override {
+    const auto [number, turn] = interleave_.at(slot, key_of(round));
+    const View& source = *sources_[number];
+    const uint64_t walked = first_turn(number, round) + turn;
+    // A source keeps its order wherever it stands, so that offsets hold in another mix.
+    Pick picked = source.pick(walked_slot(source.size(), walked, source.fingerprint(), round),
+                              {round.shuffle, round.seed, walked / source.size(), round.block});
+    picked.source = number;
+    return picked;
+  }
+
+  std::vector<uint64_t> offsets_after(uint64_t slots, const Round& round) const override {
+    std::vector<uint64_t> offsets(sources_.size());
+    for (size_t i = 0; i < offsets.size(); ++i)
+      offsets[i] = first_turn(i, round) + interleave_.taken(i, slots, key_of(round));
+    return offsets;
+  }
+
+ private:
+  static std::optional<uint64_t> key_of(const Round& round) {
+    if (!round.shuffle) return std::nullopt;
+    return derive_key({round.seed, kMix, round.epoch});
+  }
+
+  uint64_t first_turn(size_t source, const Round& round) const {
+    return offsets_[source] + round.epoch * counts_[source];
+  }
+
+  std::vector<ViewPointer> sources_;
+  Interleave interleave_;
+  std::vector<uint64_t> counts_;
+  std::vector<uint64_t> offsets_;
+};
+
+// The weights lie end to end. Each slot has an equal stretch of them, and draws from that.
+class Weighted final : public View {
+ public:
+  Weighted(const ViewPointer& base, std::vector<double> ends, uint64_t length)
+      : View({&base, 1}, length, hash_bytes(bytes_in(ends), kWeighted), true),
+        base_(base),
+        ends_(std::move(ends)) {}
+
+  Pick pick(uint64_t slot, const Round& round) const override {
+    Random random(derive_key({round.seed, kWeighted, round.epoch, slot}));
+    const double place = (static_cast<double>(slot) + 1 - random.uniform()) /
+                         static_cast<double>(size()) * ends_.back();
+    const double inside = std::clamp(place, std::numeric_limits<double>::min(), ends_.back());
+    return base_->pick(std::ranges::lower_bound(ends_, inside) - ends_.begin(), {});
+  }
+
+ private:
+  ViewPointer base_;
+  std::vector<double> ends_;
+};
+
+// The classes take turns, on across epochs, and each walks through its own samples.
+class Balanced final : public View {
+ public:
+  Balanced(const ViewPointer& base, std::span<const int64_t> labels, uint64_t length)
+      : View({&base, 1}, length,
+             hash_bytes({reinterpret_cast<const char*>(labels.data()), labels.size_bytes()},
+                        kBalanced),
+             true),
+        base_(base) {
+    std::map<int64_t, std::vector<uint64_t>> by_label;
+    for (size_t slot = 0; slot < labels.size(); ++slot) by_label[labels[slot]].push_back(slot);
+    for (auto& [label, slots] : by_label) members_.push_back(std::move(slots));
+  }
+
+  Pick pick(uint64_t slot, const Round& round) const override {
+    const uint64_t turn = round.epoch * size() + slot;
+    const uint64_t number = turn % members_.size();
+    const std::vector<uint64_t>& own = members_[number];
+    return base_->pick(own[walked_slot(own.size(), turn / members_.size(), number, round)], {});
+  }
+
+ private:
+  ViewPointer base_;
+  std::vector<std::vector<uint64_t>> members_;
+};
+
+}  // namespace
+
+ViewPointer make_mix(std::vector<ViewPointer> sources, std::span<const double> weights,
+                     std::optional<uint64_t> length, std::vector<uint64_t> offsets) {
+  if (sources.empty()) fail(ErrorKind::kUsage, "mix needs at least one dataset");
+  if (offsets.empty()) offsets.resize(sources.size());
+  require_one_each(weights.size(), sources.size(), "mix needs one weight for each dataset");
+  require_one_each(offsets.size(), sources.size(), "mix needs one offset for each dataset");
+  require_weights(weights, "mix");
+  uint64_t summed = 0;
+  for (size_t i = 0; i < sources.size(); ++i) {
+    if (weights[i] > 0 && sources[i]->size() == 0)
+      fail(ErrorKind::kUsage, "mix: dataset {} has a weight, but no samples", i);
+    summed = std::min(summed + sources[i]->size(), 2 * kLongestView);
+  }
+  const uint64_t draws = length.value_or(summed);
+  return std::make_shared<Mix>(std::move(sources), weights, draws,
+                               apportion(weights, std::min(draws, kLongestView)),
+                               std::move(offsets));
+}
+
+ViewPointer make_weighted(const ViewPointer& base, std::span<const double> weights,
+                          std::optional<uint64_t> length) {
+  require_one_each(weights.size(), base->size(), "weighted needs one weight for each sample");
+  require_weights(weights, "weighted");
+  std::vector<double> ends(weights.size());
+  std::partial_sum(weights.begin(), weights.end(), ends.begin());
+  return std::make_shared<Weighted>(base, std::move(ends), length.value_or(base->size()));
+}
+
+ViewPointer make_balanced(const ViewPointer& base, std::span<const int64_t> labels,
+                          std::optional<uint64_t> length) {
+  require_one_each(labels.size(), base->size(), "balanced needs one label for each sample");
+  if (labels.empty()) fail(ErrorKind::kUsage, "the dataset has no samples");
+  return std::make_shared<Balanced>(base, labels, length.value_or(base->size()));
+}
+
+}  // namespace headrace

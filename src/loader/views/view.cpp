@@ -1,0 +1,115 @@
+#include "loader/views/view.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "base/threads.h"
+
+namespace headrace {
+namespace {
+
+constexpr size_t kDatasetsAtOnce = 16;
+
+std::vector<Sample> locate_in(const Dataset& dataset, std::span<const uint64_t> numbers,
+                              const FieldFilter& filter) {
+  try {
+    return dataset.locate(numbers, filter);
+  } catch (const Error& error) {
+    throw dataset.options().with_remedy(error);
+  }
+}
+
+}  // namespace
+
+View::View(const std::shared_ptr<const Dataset>& dataset)
+    : size_(dataset->size()),
+      fingerprint_(dataset->fingerprint()),
+      datasets_{dataset},
+      fields_(dataset->fields()),
+      classes_(dataset->classes()),
+      warnings_(dataset->warnings()) {}
+
+View::View(std::span<const ViewPointer> parts, uint64_t size, uint64_t recipe, bool is_sampled)
+    : size_(size), fingerprint_(derive_key({size, recipe})), is_sampled_(is_sampled) {
+  if (size > kLongestView) fail(ErrorKind::kUsage, "{} samples are too many for an epoch", size);
+  std::set<std::shared_ptr<const Dataset>> seen;
+  std::set<std::string> names;
+  bool classes_agree = true;
+  for (const ViewPointer& part : parts) {
+    fingerprint_ = derive_key({fingerprint_, part->fingerprint()});
+    for (const auto& dataset : part->datasets()) {
+      if (seen.insert(dataset).second) datasets_.push_back(dataset);
+    }
+    is_sampled_ = is_sampled_ || part->is_sampled();
+    names.insert(part->fields().begin(), part->fields().end());
+    if (classes_.empty()) classes_ = part->classes();
+    classes_agree = classes_agree && (part->classes().empty() || part->classes() == classes_);
+  }
+  fields_.assign(names.begin(), names.end());
+  if (classes_agree) return;
+  classes_.clear();
+  warn(
+      "the datasets have different classes, and each keeps its own numbers for them; "
+      "hr.Dataset([first, second]) numbers class folders together");
+}
+
+std::vector<const Shard*> View::shards() const {
+  std::vector<const Shard*> all;
+  for (const auto& dataset : datasets_) {
+    for (const Shard& shard : dataset->shards()) all.push_back(&shard);
+  }
+  return all;
+}
+
+uint64_t View::mean_sample_bytes() const {
+  uint64_t bytes = 0;
+  uint64_t samples = 0;
+  for (const Shard* shard : shards()) {
+    const ShardInfo& info = *shard->info;
+    bytes += info.sample_bytes + info.samples * info.most_members * shard->format->lead_bytes;
+    samples += info.samples;
+  }
+  return std::max<uint64_t>(bytes / std::max<uint64_t>(samples, 1), 1);
+}
+
+std::vector<Sample> locate(std::span<const Pick> picks, const FieldFilter& filter) {
+  struct Share {
+    const Dataset* dataset = nullptr;
+    std::vector<uint64_t> numbers;
+    std::vector<Sample> samples;
+    size_t taken = 0;
+  };
+  std::vector<Share> shares;
+  std::map<const Dataset*, size_t> share_of;
+  for (const Pick& pick : picks) {
+    const auto [found, is_new] = share_of.try_emplace(pick.dataset, shares.size());
+    if (is_new) shares.push_back({pick.dataset});
+    shares[found->second].numbers.push_back(pick.number);
+  }
+  if (shares.size() == 1) return locate_in(*shares[0].dataset, shares[0].numbers, filter);
+  parallel_for(shares.size(), kDatasetsAtOnce, [&](size_t i) {
+    shares[i].samples = locate_in(*shares[i].dataset, shares[i].numbers, filter);
+  });
+  std::vector<Sample> samples;
+  samples.reserve(picks.size());
+  for (const Pick& pick : picks) {
+    Share& share = shares[share_of[pick.dataset]];
+    samples.push_back(std::move(share.samples[share.taken++]));
+  }
+  return samples;
+}
+
+std::string name_of(const Pick& pick) {
+  try {
+    const auto [sample, buffer] =
+        pick.dataset->read(pick.number, {.key = true, .names = {std::string(kKeyField)}});
+    return fmt::format("{}: sample {} ('{}')", sample.shard().url, pick.number,
+                       printable(sample.key(sample.unpack(buffer.get())), 1000));
+  } catch (const Error&) {
+    return fmt::format("sample {}", pick.number);  // the error to be reported matters more
+  }
+}
+
+}  // namespace headrace
