@@ -114,7 +114,7 @@ def paced(
     """
     label = hr.Int("cls")
     crop = hr.RandomResizedCrop(224 if workload == "photographs" else 32)
-    fields, size = {
+    workloads: dict[str, tuple[dict[str, hr.Field], int]] = {
         "photographs": (
             {"it": hr.Image("jpg", [crop, hr.RandomHorizontalFlip()]), "label": label},
             64,
@@ -125,7 +125,8 @@ def paced(
         ),
         "records": ({"it": hr.Bytes("bin"), "label": label}, 16),
         "tokens": ({"it": hr.Array("tokens")}, 256),
-    }[workload]
+    }
+    fields, size = workloads[workload]
     dataset = hr.Tokens(source, 4096) if workload == "tokens" else hr.Dataset(source)
     with hr.Loader(dataset, size, fields=fields, shuffle=True, **options) as loader:
         batches = itertools.chain.from_iterable(itertools.repeat(loader))

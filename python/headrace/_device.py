@@ -1,8 +1,10 @@
 """Copies torch batches to an accelerator ahead of their turn."""
 
+import ctypes
 from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -13,9 +15,20 @@ from headrace._output import Batch, map_leaves
 Scaling = tuple[str, list[float], list[float], bool]
 
 
-class Begun(NamedTuple):
+@dataclass
+class Staged:
     batch: Batch
-    copied: Any  # a CUDA event, or None
+    is_begun: bool = False
+    copied: Any = None  # a CUDA event
+
+
+def _pinned(tensor: torch.Tensor) -> torch.Tensor:
+    """As pin_memory(), which would set every core to work on the copy."""
+    if not tensor.is_cpu or not tensor.is_contiguous():
+        return tensor
+    pinned = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+    ctypes.memmove(pinned.data_ptr(), tensor.data_ptr(), tensor.nbytes)
+    return pinned
 
 
 def scaled(pictures: torch.Tensor, scaling: Scaling) -> torch.Tensor:
@@ -28,7 +41,7 @@ def scaled(pictures: torch.Tensor, scaling: Scaling) -> torch.Tensor:
 
 
 class Transfer:
-    """On CUDA, a batch is pinned, copied and scaled on a stream of its own."""
+    """On CUDA, a batch is pinned early, and copied and scaled on a side stream one step ahead."""
 
     def __init__(self, device: Any) -> None:
         try:
@@ -48,28 +61,32 @@ class Transfer:
             self._stream = torch.cuda.Stream(self._device)  # type: ignore[no-untyped-call]
             self._device = self._stream.device
 
-    def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
-        # Pinning copies the loader's buffer at once, and torch keeps the pinned one until the
-        # stream is done with it.
-        is_pinnable = self._stream is not None and tensor.is_cpu
-        source = tensor.pin_memory() if is_pinnable else tensor
-        return source.to(self._device, non_blocking=self._stream is not None)
+    def pin(self, batch: Batch) -> Staged:
+        """On any thread. Torch reuses a pinned buffer only once its copy has ended."""
+        if self._stream is None:
+            return Staged(batch)
+        torch.cuda.set_device(self._device)  # else this thread would open a context on GPU 0
+        return Staged(map_leaves(_pinned, torch.Tensor, batch))
 
-    def begin(self, batch: Batch) -> Begun:
-        if self._stream is not None:
-            torch.cuda.set_device(self._device)  # else this thread would open a context on GPU 0
-        with nullcontext() if self._stream is None else torch.cuda.stream(self._stream):
-            batch = map_leaves(self._copy, torch.Tensor, batch)
+    def begin_copy(self, staged: Staged) -> None:
+        if staged.is_begun:
+            return
+        is_cuda = self._stream is not None
+        with torch.cuda.stream(self._stream) if is_cuda else nullcontext():
+            copy = partial(torch.Tensor.to, device=self._device, non_blocking=is_cuda)
+            batch = map_leaves(copy, torch.Tensor, staged.batch)
             for name, scaling in self.scalings.items():
                 batch[name] = map_leaves(
                     partial(scaled, scaling=scaling), torch.Tensor, batch[name]
                 )
-            return Begun(batch, None if self._stream is None else self._stream.record_event())
+        staged.copied = self._stream.record_event() if is_cuda else None
+        staged.batch, staged.is_begun = batch, True
 
-    def end(self, begun: Begun) -> Batch:
-        if begun.copied is not None:
+    def take(self, staged: Staged) -> Batch:
+        self.begin_copy(staged)
+        if staged.copied is not None:
             current = torch.cuda.current_stream(self._device)
-            current.wait_event(begun.copied)
+            current.wait_event(staged.copied)
             # Else the side stream could reuse the memory while the step still reads it.
-            map_leaves(lambda tensor: tensor.record_stream(current), torch.Tensor, begun.batch)
-        return begun.batch
+            map_leaves(lambda tensor: tensor.record_stream(current), torch.Tensor, staged.batch)
+        return staged.batch

@@ -13,6 +13,7 @@ from headrace._batch_transforms import BatchTransform, PadToLongest, batch_steps
 from headrace._checks import flag, one_of, real_number, seed_number, whole_number
 from headrace._dataset import Dataset
 from headrace._errors import UsageError
+from headrace._exit import exiting, wait_for_users_code
 from headrace._fields import Bytes, Field
 from headrace._log import log_warnings, logger
 from headrace._mapping import MapFunction, Work
@@ -24,20 +25,20 @@ from headrace._stage import Stage
 _LEAST_BYTES_AHEAD = 1 << 20
 
 _live_loaders: "weakref.WeakSet[Loader]" = weakref.WeakSet()
-_exiting = threading.Event()
 
 
 @atexit.register
 def _close_live_loaders() -> None:
     """No thread of ours may be at work while the libraries under it are unloaded."""
-    _exiting.set()
+    exiting.set()
     for loader in list(_live_loaders):
         loader.close()
+    wait_for_users_code()
 
 
 def _end_quietly_if_exiting() -> None:
     """A daemon thread whose loader was closed under it has done nothing wrong."""
-    if _exiting.is_set() and threading.current_thread().daemon:
+    if exiting.is_set() and threading.current_thread().daemon:
         raise SystemExit
 
 
@@ -79,9 +80,13 @@ class Sampler:
 
     def __init__(self, loader: _core.Loader) -> None:
         self._native = loader
+        self._is_prefetched = False  # by a framework, which is up to an epoch ahead of its trainer
 
     def set_epoch(self, epoch: int) -> None:
-        self._native.set_epoch(whole_number("epoch", epoch))
+        number = whole_number("epoch", epoch)
+        if not (self._is_prefetched and self._native.epoch() - number in (0, 1)):
+            self._native.set_epoch(number)
+            log_warnings(self._native.take_warnings())
 
 
 class Loader:
@@ -124,6 +129,7 @@ class Loader:
         self.dataset = dataset
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self.output, self.last_batch = output, str(last_batch)
+        self.ordered = flag("ordered", ordered)
         self.repeats = whole_number("repeats", repeats, 1)
         self._output = Output(output, device)
         thread_count = 0 if threads == "auto" else whole_number("threads", threads, 1)
@@ -143,7 +149,7 @@ class Loader:
             isinstance(shuffle, BlockShuffle) or flag("shuffle", shuffle),
             seed_number(seed),
             self.last_batch,
-            flag("ordered", ordered),
+            self.ordered,
             one_of("on_error", on_error, ("raise", "replace")) == "replace",
             _max_errors(max_errors),
             thread_count,
@@ -165,7 +171,7 @@ class Loader:
     def _use_ranks(self, ranks: Ranks) -> Ranks:
         self._native.set_ranks(*ranks)
         self._ranks = ranks
-        logger.info("this loader is rank %d of %d, from %s", *ranks)
+        logger.info("this loader is rank %d of %d, from %s", *ranks[:3])
         return ranks
 
     def _settled_ranks(self) -> Ranks:
@@ -287,4 +293,4 @@ class _Batches(Iterator[Batch]):
         if isinstance(batch, dict):
             return self._loader._output.deliver(batch)
         assert stage
-        return self._loader._output.deliver(stage.result(*batch))
+        return stage.deliver(*batch)

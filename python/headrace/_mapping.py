@@ -2,16 +2,19 @@
 
 import numbers
 import pickle
+import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
 
 from headrace import _core
 from headrace._batch_transforms import BatchTransform
 from headrace._errors import UsageError
+from headrace._exit import exiting
 from headrace._output import Batch
 
 MapFunction = Callable[[dict[str, Any], np.random.Generator], Mapping[str, Any]]
@@ -55,7 +58,13 @@ def _call(function: MapFunction, values: Batch, key: int) -> Mapping[str, Any]:
     return result
 
 
+def _is_numbers(value: Any) -> bool:
+    return type(value) is list and set(map(type, value)) <= {int, float, bool}
+
+
 def _as_array(value: Any) -> Any:
+    if str(getattr(value, "dtype", "")) == "torch.bfloat16":
+        return value.view(sys.modules["torch"].int16).numpy().view(ml_dtypes.bfloat16)
     is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
     return np.asarray(value) if is_array and not isinstance(value, str | bytes) else value
 
@@ -64,6 +73,9 @@ def _column(values: list[Any]) -> Any:
     """One array of numbers or of alike arrays; else the list."""
     if all(isinstance(value, numbers.Number | np.bool_) for value in values):
         return np.array(values)
+    if all(map(_is_numbers, values)):
+        kind = next((np.asarray(value).dtype for value in values if value), np.int64)
+        values = [np.asarray(value, None if value else kind) for value in values]
     values = [_as_array(value) for value in values]
     forms = {(one.shape, one.dtype) if isinstance(one, np.ndarray) else None for one in values}
     return values if len(forms) > 1 or None in forms else np.stack(values)
@@ -110,6 +122,8 @@ class Work:
             if self.map is not None:
                 samples = []
                 for slot, key in enumerate(keys.samples):
+                    if exiting.is_set():
+                        raise SystemExit
                     sample = {name: values[slot] for name, values in batch.items()}
                     samples.append(_call(self.map, sample, key))
                 slot = None

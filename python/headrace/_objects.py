@@ -7,6 +7,7 @@ from typing import Any
 from headrace import _core
 from headrace._bridged import Servers
 from headrace._errors import UsageError
+from headrace._exit import in_users_code
 from headrace._storable import passable
 
 
@@ -25,7 +26,8 @@ def _sample(source: Any, number: int) -> dict[str, Any] | tuple[_core.Failure, s
 
 def _answer(source: Any, call: _core.Call) -> None:
     try:
-        call.answer_samples([_sample(source, number) for number in call.samples])
+        with in_users_code():
+            call.answer_samples([_sample(source, number) for number in call.samples])
     except Exception as error:
         call.fail(_core.Failure.usage, str(error))
 

@@ -10,7 +10,7 @@ from headrace._checks import one_of
 from headrace._errors import UsageError
 
 if TYPE_CHECKING:
-    from headrace._device import Scaling, Transfer
+    from headrace import _device
 
 Batch = dict[str, Any]
 Array = np.ndarray[Any, Any]
@@ -57,7 +57,7 @@ class Output:
         except ImportError as error:
             raise UsageError(f'output="{name}" needs {_FRAMEWORKS[name]}: {error}') from error
         self._device = device
-        self._transfer: Transfer | None = None
+        self._transfer: _device.Transfer | None = None
         if name == "jax" and isinstance(device, str):
             try:
                 self._device = self._framework.local_devices(backend=device)[0]
@@ -75,7 +75,7 @@ class Output:
         """Whether batches should pass `prepare` before their turn."""
         return self._transfer is not None
 
-    def scale_on_device(self, scalings: "dict[str, Scaling]") -> None:
+    def scale_on_device(self, scalings: "dict[str, _device.Scaling]") -> None:
         if self._transfer:
             self._transfer.scalings = scalings
 
@@ -97,11 +97,16 @@ class Output:
 
     def prepare(self, batch: Batch) -> Any:
         """On a stage's thread."""
-        return self._transfer.begin(self._converted(batch)) if self._transfer else batch
+        return self._transfer.pin(self._converted(batch)) if self._transfer else batch
 
     def deliver(self, prepared: Any) -> Batch:
         """On the consumer's thread."""
-        return self._transfer.end(prepared) if self._transfer else self._converted(prepared)
+        return self._transfer.take(prepared) if self._transfer else self._converted(prepared)
+
+    def look_ahead(self, prepared: Any) -> None:
+        """With what is likely to be delivered next, if that is a batch."""
+        if self._transfer and prepared is not None and not isinstance(prepared, Exception):
+            self._transfer.begin_copy(prepared)
 
     def explain(self) -> str:
         where = f", copied ahead to {self._device}" if self._transfer else ""

@@ -1,5 +1,6 @@
 """Finds a loader's data-parallel coordinates."""
 
+import os
 import sys
 from typing import Any, NamedTuple
 
@@ -13,6 +14,14 @@ class Ranks(NamedTuple):
     rank: int
     world_size: int
     origin: str
+    on_this_host: int = 1  # a guess, for where the launcher does not say
+
+
+def _guess_on_this_host(world_size: int) -> int:
+    """Lightning and torch.multiprocessing start their ranks without saying how many."""
+    if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1"):
+        return world_size
+    return min(world_size, int(sys.modules["torch"].cuda.device_count()) or 1)
 
 
 def _from_torch(group: Any) -> Ranks | None:
@@ -26,7 +35,12 @@ def _from_torch(group: Any) -> Ranks | None:
     if rank < 0:
         raise UsageError("this process is not a member of group=")
     origin = "torch.distributed" if group is None else "group="
-    return Ranks(rank, distributed.get_world_size(group), origin)
+    return Ranks(
+        rank,
+        distributed.get_world_size(group),
+        origin,
+        _guess_on_this_host(distributed.get_world_size()),
+    )
 
 
 def find_ranks(group: Any) -> Ranks:

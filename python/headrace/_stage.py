@@ -9,6 +9,7 @@ from typing import Any
 from headrace import _core
 from headrace._checks import one_of, whole_number
 from headrace._errors import MapError, UsageError
+from headrace._exit import in_users_code
 from headrace._mapping import Failure, Keys, Work
 from headrace._output import Batch, Output
 from headrace._workers import Worker
@@ -37,10 +38,11 @@ def _outcome(task: _core.Task, run: Run, output: Output) -> Any:
 
 def _serve(handover: _core.Handover, run: Run, output: Output, results: dict[int, Any]) -> None:
     while task := handover.take():
-        results[task.ticket] = outcome = _outcome(task, run, output)
-        if not handover.finish(task.ticket, isinstance(outcome, MapError)):
-            results.pop(task.ticket, None)
-        del task, outcome  # they hold a whole batch
+        with in_users_code():
+            results[task.ticket] = outcome = _outcome(task, run, output)
+            if not handover.finish(task.ticket, isinstance(outcome, MapError)):
+                results.pop(task.ticket, None)
+            del task, outcome  # they hold a whole batch
 
 
 def _stop(owner: int, handover: _core.Handover, workers: list[Worker]) -> None:
@@ -102,7 +104,7 @@ class Stage:
             ).start()
         self._started_in = os.getpid()
 
-    def result(self, ticket: int, first_live_ticket: int) -> Any:
+    def deliver(self, ticket: int, first_live_ticket: int) -> Batch:
         for old in [old for old in list(self._results) if old < first_live_ticket]:
             self._results.pop(old, None)
         result = self._results.pop(ticket, None)
@@ -110,7 +112,10 @@ class Stage:
             raise UsageError("the loader is closed")
         if isinstance(result, MapError):
             raise result
-        return result
+        batch = self._output.deliver(result)
+        if self._output.works_ahead:
+            self._output.look_ahead(self._results.get(min(list(self._results), default=0)))
+        return batch
 
     def explain(self) -> list[str]:
         def line(name: str, function: Any) -> list[str]:

@@ -3,7 +3,7 @@
 import io
 import json
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +127,28 @@ def _passed(value: Any) -> Any:
     return (json.dumps(value, default=_json_default).encode(),)
 
 
+def _parts(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, Mapping) and not _is_file(value):
+        return value.items()
+    return enumerate(value) if isinstance(value, list | tuple) else ()
+
+
+def _is_beyond_json(value: Any) -> bool:
+    is_array = hasattr(value, "__array__") and not isinstance(value, np.generic)
+    if is_array or isinstance(value, bytes) or _is_picture(value) or _is_file(value):
+        return True
+    is_numbers = isinstance(value, list) and bool(value) and isinstance(value[0], numbers.Real)
+    return not is_numbers and any(_is_beyond_json(part) for _, part in _parts(value))
+
+
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Mapping | list | tuple) and not _is_file(value) and _is_beyond_json(value):
+        for key, part in _parts(value):
+            yield from _flattened(f"{name}.{key}", part)
+    elif value is not None:
+        yield name, value
+
+
 def passable(sample: Any) -> dict[str, Any]:
     """The fields of what a Python dataset returns. A tuple's are "0", "1" and so on."""
     if hasattr(sample, "_asdict"):
@@ -136,10 +158,11 @@ def passable(sample: Any) -> dict[str, Any]:
     elif not isinstance(sample, Mapping):
         sample = {"value": sample}
     fields = {}
-    for name, value in sample.items():
+    for name, value in (
+        pair for key, part in sample.items() for pair in _flattened(str(key), part)
+    ):
         try:
-            if value is not None:
-                fields[str(name)] = _passed(str(value) if name == "__key__" else value)
+            fields[name] = _passed(str(value) if name == "__key__" else value)
         except (TypeError, ValueError) as error:
             raise UsageError(f"field '{name}' cannot be read: {error}") from error
     return fields

@@ -75,6 +75,7 @@ def external_source(loader: Loader, **options: Any) -> Outputs:
         raise UsageError('this needs an hr.Loader with output="numpy"')
     names = list(loader._peek())
     epochs = _Epochs(loader, names)
+    loader.sampler._is_prefetched = True
     nodes = fn.external_source(
         source=epochs, num_outputs=len(names), **{"cycle": "raise", **options}
     )

@@ -46,11 +46,24 @@ def dataset(loader: Loader, *, output_signature: Mapping[str, Any] | None = None
             for name, values in _checked(loader._peek()).items()
         }
 
+    is_resumed, first_epoch = loader.step > 0, loader.epoch
+
     def epoch() -> Iterator[Batch]:
-        return map(_checked, loader)
+        # Keras takes the length of the first pass for that of all, and cuts the later ones short.
+        if is_resumed and loader.epoch > first_epoch and loader.step > 0:
+            raise UsageError(
+                "this dataset began in mid-epoch, and a whole epoch was then cut short; "
+                "fit the rest of the resumed epoch by itself, and then call dataset(loader) again"
+            )
+        passing = iter(loader)
+        if loader.step > 0 and not is_resumed:
+            raise UsageError(
+                "call load_state_dict() before dataset(loader), which fixes the length"
+            )
+        return map(_checked, passing)
 
     batches = tf.data.Dataset.from_generator(epoch, output_signature=dict(output_signature))
-    if loader.step == 0:  # a resumed epoch is shorter than the others
+    if not is_resumed:  # a resumed epoch is shorter than the others
         batches = batches.apply(tf.data.experimental.assert_cardinality(len(loader)))
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF

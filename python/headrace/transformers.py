@@ -87,8 +87,8 @@ class HeadraceLoaderState(transformers.TrainerCallback, ExportableState):
             updates * args.gradient_accumulation_steps,
         ):
             raise UsageError(
-                "the Trainer counts steps, so it resumes only with the same number of samples in an "
-                "update (ranks x batch_size x gradient_accumulation_steps); "
+                "the Trainer counts steps, so it resumes only with the same number of samples in "
+                "an update (ranks x batch_size x gradient_accumulation_steps); "
                 "ignore_data_skip=True starts the epoch again"
             )
 
@@ -108,6 +108,8 @@ class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> Any:
         if not isinstance(self.train_dataset, Loader):
             return super().get_train_dataloader()
+        if not self.train_dataset.ordered:
+            raise UsageError("the Trainer counts steps, so its loader needs ordered=True")
         return PreparedLoader(self.train_dataset, self.args.device)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:

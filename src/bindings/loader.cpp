@@ -159,10 +159,11 @@ void bind_loader(nb::module_& module) {
            "handover"_a.none(), "defers_scaling"_a)
       .def(
           "set_ranks",
-          [](Loader& self, uint64_t rank, uint64_t world_size, std::string origin) {
-            self.set_ranks({rank, world_size, std::move(origin)});
+          [](Loader& self, uint64_t rank, uint64_t world_size, std::string origin,
+             size_t on_this_host) {
+            self.set_ranks({rank, world_size, std::move(origin), on_this_host});
           },
-          "rank"_a, "world_size"_a, "origin"_a)
+          "rank"_a, "world_size"_a, "origin"_a, "on_this_host"_a)
       .def("steps_per_epoch", &Loader::steps_per_epoch)
       .def("epoch", &Loader::epoch)
       .def("step", &Loader::step)

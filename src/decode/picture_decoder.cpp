@@ -124,10 +124,10 @@ std::vector<int32_t> PictureDecoder::decode_labels(std::string_view bytes, Size&
   std::vector<int32_t> labels(size.area());
   if (codec.decode_labels(labels)) return labels;
   const Pixels pixels = codec.decode({0, 0, size.width, size.height}, 1, canvases_[0]);
-  const int32_t kept = is_grey(pixels) ? 0xff : 0xffffff;
   for (int y = 0; y < size.height; ++y)
     std::memcpy(&labels[size_t{1} * y * size.width], pixels.row(y), size.width * kPixelBytes);
-  for (int32_t& label : labels) label &= kept;
+  for (int32_t& label : labels)
+    label &= (label & 0xffffff) == (label & 0xff) * 0x10101 ? 0xff : 0xffffff;
   return labels;
 }
 

@@ -54,7 +54,7 @@ class PictureDecoder {
                      const Destination& destination);
 
   // A mask's label of each pixel: a PNG's palette index or grey value, or its colour as
-  // red + 256 green + 65536 blue. In other formats, a picture without colour gives grey values.
+  // red + 256 green + 65536 blue. In other formats, a grey pixel gives its value.
   std::vector<int32_t> decode_labels(std::string_view bytes, Size& size);
 
   // Takes labels of the plan's input size through passes from passes_for_mask().

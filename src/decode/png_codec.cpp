@@ -41,11 +41,14 @@ class PngCodec final : public Codec {
   }
 
   bool decode_labels(std::span<int32_t> labels) override {
-    const bool is_colored = header_.color_type == SPNG_COLOR_TYPE_TRUECOLOR;
-    if (header_.color_type != SPNG_COLOR_TYPE_INDEXED &&
-        header_.color_type != SPNG_COLOR_TYPE_GRAYSCALE && !(is_colored && header_.bit_depth == 8))
-      return false;
-    const size_t bits = is_colored ? 24 : header_.bit_depth;
+    const bool is_colored = header_.color_type == SPNG_COLOR_TYPE_TRUECOLOR ||
+                            header_.color_type == SPNG_COLOR_TYPE_TRUECOLOR_ALPHA;
+    const bool has_alpha = header_.color_type == SPNG_COLOR_TYPE_GRAYSCALE_ALPHA ||
+                           header_.color_type == SPNG_COLOR_TYPE_TRUECOLOR_ALPHA;
+    if (is_colored && header_.bit_depth > 8)
+      fail(ErrorKind::kData, "16-bit colours are too many for a mask's labels");
+    const size_t label_bits = is_colored ? 24 : header_.bit_depth;
+    const size_t bits = label_bits + (has_alpha ? header_.bit_depth : 0);
     const size_t stride = divide_up(size_.width * bits, 8);
     std::string stored(stride * size_.height + sizeof(uint32_t), 0);
     check(spng_decode_image(context_.get(), stored.data(), stored.size(), SPNG_FMT_PNG, 0));
@@ -53,8 +56,8 @@ class PngCodec final : public Codec {
       for (size_t bit = 0; bit < size_.width * bits; bit += bits) {
         // Small values fill a byte from its top. Large ones come in this machine's byte order.
         const uint32_t word = load<uint32_t>(&stored[y * stride + bit / 8]);
-        labels[i++] =
-            static_cast<int32_t>(word >> (bits < 8 ? 8 - bits - bit % 8 : 0) & ((1U << bits) - 1));
+        labels[i++] = static_cast<int32_t>(word >> (bits < 8 ? 8 - bits - bit % 8 : 0) &
+                                           ((1U << label_bits) - 1));
       }
     }
     return true;

@@ -117,6 +117,12 @@ size_t BatchLayout::picture_followed_by(const Field& follower) const {
     const Field::Type type = fields[number_of(name)].type;
     if (type != Field::Type::kArray && type != Field::Type::kMask)
       fail(ErrorKind::kUsage, "Boxes: '{}' in labels must be an Array or a Mask", printable(name));
+    const auto drops_it = [&](const Field& field) {
+      return std::ranges::count(field.boxes.labels, name) > 0;
+    };
+    if (std::ranges::count_if(fields, drops_it) > 1)
+      fail(ErrorKind::kUsage, "'{}' is in the labels of two Boxes; give each a field of its own",
+           printable(name));
   }
   const auto is_meant = [&](const Field& field) {
     return field.type == Field::Type::kImage &&

@@ -93,6 +93,13 @@ Tensor moved_mask(const RawField::Value& stored, const Field& field, const Pictu
   }
   const Shape picture = {static_cast<size_t>(plan.input.height),
                          static_cast<size_t>(plan.input.width)};
+  if (shape == Shape{0}) shape = {0, picture[0], picture[1]};  // an empty list of masks
+  if (array.type == DType::kUint8 && array.shape == Shape{picture[0], picture[1], 3}) {
+    for (size_t at = 0; at < array.bytes.size(); at += 3)
+      std::memcpy(&labels.emplace_back(), &array.bytes[at], 3);
+    array = {};
+    shape = picture;
+  }
   if (shape.size() < 2 || shape.size() > 3 ||
       !std::ranges::equal(std::span(shape).last(2), picture)) {
     fail(ErrorKind::kData, "the mask has the shape ({}), and its picture ({})",
@@ -114,7 +121,12 @@ Tensor moved_mask(const RawField::Value& stored, const Field& field, const Pictu
                     reinterpret_cast<char*>(labels.data()), DType::kInt32);
     }
     decoder.move_labels(labels, own, moved.data());
-    convert_items(bytes_in(moved), DType::kInt32, result.data.get() + i * (bytes / masks), type);
+    char* into = result.data.get() + i * (bytes / masks);
+    if (type == DType::kBool) {
+      std::ranges::transform(moved, into, [](int32_t label) { return label != 0; });
+    } else {
+      convert_items(bytes_in(moved), DType::kInt32, into, type);
+    }
   }
   return result;
 }

@@ -33,8 +33,7 @@ struct Job {
   mutable Counters counters;
 
   Round round(uint64_t epoch) const {
-    return {options.shuffle, options.seed, epoch,
-            identity.blocks ? identity.blocks->block / identity.repeats : 1};
+    return {options.shuffle, options.seed, epoch, options.blocks ? options.blocks->block_bytes : 0};
   }
 };
 

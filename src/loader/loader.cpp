@@ -81,9 +81,7 @@ Error naming_all(const std::map<size_t, Error>& damaged, std::string_view ending
 }  // namespace
 
 Loader::Loader(ViewPointer view, LoaderOptions options)
-    : job_(make_job(std::move(view), std::move(options))),
-      threads_(job_->options.threads > 0 ? job_->options.threads
-                                         : usable_cores(ranks_on_this_host())) {
+    : job_(make_job(std::move(view), std::move(options))) {
   uint64_t table_bytes = 0;
   for (const Shard* shard : job_->view->shards())
     table_bytes += shard->info->format == FormatId::kParquet ? shard->info->sample_bytes : 0;
@@ -105,6 +103,12 @@ void Loader::set_ranks(const Ranks& ranks) {
   const std::lock_guard lock(running_->mutex);
   ranks_ = ranks;
   move_to(start_);
+}
+
+size_t Loader::sharers() const { return ranks_on_this_host(ranks_.on_this_host); }
+
+size_t Loader::threads() const {
+  return job_->options.threads > 0 ? job_->options.threads : usable_cores(sharers());
 }
 
 Deal Loader::deal() const {
@@ -130,6 +134,12 @@ uint64_t Loader::step() const {
 
 void Loader::set_epoch(uint64_t epoch) {
   const std::lock_guard lock(running_->mutex);
+  if (epoch == start_.epoch + 1 && start_.draw > 0 && schedule_ && schedule_->done() > 0) {
+    warnings_.push_back(
+        fmt::format("the resumed epoch {} was left with {} draws to go; a trainer that counts "
+                    "steps needs the same ranks and batch size as before, and ordered=True",
+                    start_.epoch, job_->identity.samples - schedule_->position().draw));
+  }
   if (epoch != start_.epoch) {
     move_to({epoch, 0});
   } else if (schedule_ && schedule_->done() > 0) {
@@ -214,7 +224,7 @@ Loader::Pass Loader::begin_pass() {
 
 void Loader::start_pipeline() {
   if (running_->pipeline || schedule_.value().is_empty()) return;
-  running_->pipeline = std::make_shared<Pipeline>(job_, schedule_.value(), threads_);
+  running_->pipeline = std::make_shared<Pipeline>(job_, schedule_.value(), threads(), sharers());
   // A single pass should not pay for a second window, nor a resumed one read what it has consumed.
   if (has_ended_an_epoch_ || (start_.draw == 0 && !job_->identity.blocks))
     running_->pipeline->read_ahead_to(start_.epoch + 1);
@@ -344,7 +354,7 @@ LoaderStats Loader::stats() const {
   stats.buffered_bytes = counters.buffered_bytes;
   stats.peak_buffered_bytes = counters.peak_buffered_bytes;
   stats.memory_bytes = counters.memory;
-  stats.threads = threads_;
+  stats.threads = threads();
   stats.active_threads = counters.active_threads;
   stats.prefetch_batches = counters.prefetch_batches;
   stats.map_seconds = seconds(Duration(counters.map_time.load()));

@@ -90,6 +90,8 @@ class Loader {
   };
 
   // These need the lock.
+  size_t sharers() const;
+  size_t threads() const;
   Deal deal() const;
   void require_open() const;
   void move_to(Position start);
@@ -102,7 +104,6 @@ class Loader {
   uint64_t replacement_limit() const;
 
   std::shared_ptr<const Job> job_;
-  size_t threads_;
   PerProcess<Running> running_;
   Ranks ranks_;
   Position start_;                    // of passes over the current epoch

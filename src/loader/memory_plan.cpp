@@ -4,30 +4,29 @@
 
 #include "base/host.h"
 #include "loader/handover.h"
-#include "loader/ranks.h"
 
 namespace headrace {
 namespace {
 
 constexpr uint64_t kLargestChunk = kMiB;
 
-uint64_t automatic_total() {
-  return std::clamp(usable_memory() / 8 / ranks_on_this_host(), 128 * kMiB, 2 * kGiB);
+uint64_t automatic_total(size_t sharers) {
+  return std::clamp(usable_memory() / 8 / sharers, 128 * kMiB, 2 * kGiB);
 }
 
 }  // namespace
 
-MemoryPlan::MemoryPlan(const Job& job, size_t threads)
+MemoryPlan::MemoryPlan(const Job& job, size_t threads, size_t sharers)
     : is_automatic_(!job.options.memory),
-      has_varying_size_(job.layout->has_varying_size),
-      total_(job.options.memory.value_or(automatic_total())),
+      has_varying_size_(job.layout->has_varying_size || !job.options.batch_transforms.empty()),
+      total_(job.options.memory.value_or(automatic_total(sharers))),
       fixed_bytes_(job.options.batch_size * job.layout->fixed_sample_bytes),
       // One for the consumer to take, one being finished, and enough work for every thread.
       batches_for_threads_(2 + divide_up(4 * threads, job.options.batch_size)) {
   if (!has_varying_size_) varying_bytes_ = 0;
   if (job.options.handover) {  // each of its workers holds a whole batch
     batches_for_threads_ += job.options.handover->workers();
-    const uint64_t affordable = usable_memory() / 4 / ranks_on_this_host();
+    const uint64_t affordable = usable_memory() / 4 / sharers;
     if (is_automatic_)
       total_ = std::max(total_, std::min(2 * batches_for_threads_ * fixed_bytes_, affordable));
   }

@@ -10,8 +10,9 @@ class MemoryPlan {
   // What a sample costs beside its bytes: its place in the plan, its key and its ranges.
   static constexpr uint64_t kSampleOverhead = 384;
 
-  // Without a budget, it takes a share of the machine's memory, and more if one batch needs more.
-  MemoryPlan(const Job& job, size_t threads);
+  // Without a budget, it takes a share of the memory that `sharers` ranks have, and more if one
+  // batch needs more.
+  MemoryPlan(const Job& job, size_t threads, size_t sharers);
 
   uint64_t total() const { return total_; }
   // Of one decoded batch, without its values of varying size.

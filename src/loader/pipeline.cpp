@@ -30,12 +30,13 @@ size_t most_samples_planned(const View& view) {
 
 }  // namespace
 
-Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads)
+Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads,
+                   size_t sharers)
     : job_(std::move(job)),
       ahead_(schedule),
       most_planned_(most_samples_planned(*job_->view)),
       samples_to_plan_(std::min<size_t>(256, most_planned_)),
-      memory_(*job_, threads),
+      memory_(*job_, threads, sharers),
       tuner_(threads, job_->options.threads > 0,
              job_->options.handover ? job_->options.handover->workers() : 0),
       most_threads_(threads),
@@ -169,6 +170,19 @@ void Pipeline::charge_output(PendingBatch& batch) {
   publish_usage();
 }
 
+// Shares of classes and padding can be far larger than what they are made from.
+void Pipeline::charge_growth(PendingBatch& batch, const Batch& transformed) {
+  uint64_t bytes = 0;
+  for (const Column& column : transformed.columns) {
+    if (const auto* tensor = std::get_if<Tensor>(&column.values))
+      bytes += transformed.size * tensor->row_bytes();
+  }
+  memory_.on_varying_bytes(bytes - std::min(bytes, memory_.fixed_bytes()));
+  if (bytes <= batch.output_cost) return;
+  output_cost_ += bytes - std::exchange(batch.output_cost, bytes);
+  publish_usage();
+}
+
 void Pipeline::use_threads(size_t count) {
   const size_t before = std::exchange(active_threads_, count);
   if (count > before) spare_wake_.notify_all();
@@ -233,6 +247,7 @@ void Pipeline::finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock) {
   lock.lock();
   tuner_.on_decoded(ended - started);
   batch.times.decoded = ended;
+  if (!job_->options.batch_transforms.empty()) charge_growth(batch, finished);
   Handover* handover = job_->options.handover.get();
   if (handover == nullptr) {
     batch.delivery.batch = std::move(finished);

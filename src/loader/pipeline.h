@@ -18,7 +18,8 @@ namespace headrace {
 // handover, a finished batch is ready once the user's code is done with it.
 class Pipeline {
  public:
-  Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads);
+  Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads,
+           size_t sharers);
   // Cancels the reads in flight and waits for them.
   ~Pipeline();
 
@@ -66,6 +67,7 @@ class Pipeline {
   void open_batches();
   PendingBatch* batch_to_decode() const;
   void charge_output(PendingBatch& batch);
+  void charge_growth(PendingBatch& batch, const Batch& transformed);
   void release(uint64_t read_cost, uint64_t output_cost);
   void publish_usage();
   void fail_batch(PendingBatch& batch, const Error& error);

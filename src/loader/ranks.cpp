@@ -51,7 +51,7 @@ Ranks ranks_from_environment() {
   return {};
 }
 
-uint64_t ranks_on_this_host() {
+uint64_t ranks_on_this_host(uint64_t guess) {
   for (const char* variable :
        {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
     if (const uint64_t count = number_in(variable).value_or(0); count > 0) return count;
@@ -60,7 +60,7 @@ uint64_t ranks_on_this_host() {
   const std::string tasks =
       is_in_slurm_step() ? environment("SLURM_STEP_TASKS_PER_NODE").value_or("") : "";
   return std::max<uint64_t>(
-      parse_number<uint64_t>(tasks.substr(0, tasks.find_first_of("(,"))).value_or(1), 1);
+      parse_number<uint64_t>(tasks.substr(0, tasks.find_first_of("(,"))).value_or(guess), 1);
 }
 
 }  // namespace headrace

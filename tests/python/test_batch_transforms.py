@@ -38,7 +38,7 @@ def test_mixing_matches_torchvision(shared, name, dtype, most, layout):
         box = (min(columns), min(rows), max(columns) + 1, max(rows) + 1) if rows else (0, 0, 0, 0)
         share = 1 - (box[2] - box[0]) * (box[3] - box[1]) / (50 * 70)
         theirs = getattr(v2, name)(num_classes=5)
-        theirs.make_params = lambda _, drawn={"lam": own, "box": box, "lam_adjusted": share}: drawn  # noqa: B006
+        theirs.make_params = lambda _, drawn={"lam": own, "box": box, "lam_adjusted": share}: drawn
         images, labels = theirs(plain["image"].float(), plain["label"])
         assert mixed["image"].dtype == plain["image"].dtype
         assert (ours - images).abs().max() <= most
@@ -135,3 +135,13 @@ def test_padding_takes_what_a_map_returns():
 def test_wrong_batch_transforms_name_the_cause(make, message):
     with pytest.raises(hr.UsageError, match=message):
         make()
+
+
+def test_shares_of_many_classes_count_against_the_budget():
+    fields = {"image": hr.Image("0"), "label": hr.Int("1")}
+    mixing = [hr.MixUp(num_classes=1 << 20)]
+    with hr.Loader(
+        hr.Dataset([(picture(), 0)] * 24), 4, fields=fields, batch_transforms=mixing, memory="32MiB"
+    ) as loader:
+        list(loader)
+        assert loader.stats()["prefetch_batches"] == 1  # each takes 16 MiB

@@ -1,5 +1,6 @@
 """Subsets, splits, concatenations, mixes, sampling and repeats, and resuming each of them."""
 
+import itertools
 import json
 import pickle
 from collections import Counter
@@ -125,6 +126,15 @@ def test_offsets_let_a_run_change_its_weights_in_mid_epoch(parts, repeats):
         assert walk == whole[: len(walk)]
 
 
+def test_a_source_keeps_its_walk_beside_others_under_a_block_shuffle(parts, tmp_path):
+    (tmp_path / "large").mkdir()
+    large = hr.Dataset(write_numbered(tmp_path / "large", [5], 50000))
+    options = {"shuffle": hr.BlockShuffle("4K", "4K")}
+    mixes = [hr.mix([parts[0], other], [1, 0], 9) for other in (parts[1], large)]
+    first, second = (set(column(mixed, hr.Index(), **options)) for mixed in mixes)
+    assert first == second != set(range(9))
+
+
 def test_weighted_draws_follow_the_weights(parts):
     weights = np.array([0, 1, 2, 0, 4, 0.5, 0])
     drawn = epochs(parts[1].weighted(weights, 100), 30)
@@ -166,7 +176,7 @@ def test_repeats_and_views_share_one_read(tmp_path):
         with hr.Loader(dataset, 40 * repeats, fields=fields, repeats=repeats) as loader:
             loader.load_state_dict(loader.state_dict() | {"position": 2 * repeats})
             drawn = numbers(loader)
-            assert all(a != b for a, b in zip(drawn, drawn[1:], strict=False))
+            assert all(a != b for a, b in itertools.pairwise(drawn))
             return loader.stats()["bytes_read"]
 
     assert bytes_read(PAYLOADS | {"again": hr.Bytes("bin")}, 3) == bytes_read(PAYLOADS, 1)

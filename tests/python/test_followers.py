@@ -67,10 +67,18 @@ COLOURS = np.stack([LABELS, LABELS + 1, LABELS * 4], -1).astype(np.uint8)
         (encoded(Image.fromarray(LABELS.astype(np.uint16) * 1000), "PNG"), LABELS * 1000),
         (encoded(Image.fromarray(COLOURS), "PNG"), COLOURS.astype(int) @ [1, 256, 65536]),
         (encoded(Image.fromarray(LABELS.astype(np.uint8)), "BMP"), LABELS),
+        (
+            encoded(Image.fromarray(COLOURS).convert("RGBA"), "PNG"),
+            COLOURS.astype(int) @ [1, 256, 65536],
+        ),
+        (encoded(Image.new("RGBA", (90, 70), "grey"), "PNG"), np.full((70, 90), 0x808080)),
+        (encoded(Image.fromarray(LABELS.astype(np.uint8)).convert("LA"), "PNG"), LABELS),
+        (Image.fromarray(COLOURS), COLOURS.astype(int) @ [1, 256, 65536]),
+        ([], np.zeros((0, 70, 90))),
         (npy(LABELS * -70000), LABELS * -70000),
         (npy(np.stack([LABELS > 5, LABELS < 9])), np.stack([LABELS > 5, LABELS < 9])),
     ],
-    ids=range(10),
+    ids=range(15),
 )
 def test_masks_give_their_labels_not_their_colours(stored, labels):
     steps = [hr.Resize((140, 180)), hr.RandomHorizontalFlip(1)]
@@ -88,7 +96,11 @@ def test_small_boxes_are_dropped_with_their_labels():
     )
     counts = set()
     for drawn in draws(
-        sample, [hr.RandomCrop(30)], boxes=boxes, ids=hr.Array("ids"), masks=hr.Mask("masks")
+        sample,
+        [hr.RandomCrop(30)],
+        boxes=boxes,
+        ids=hr.Array("ids"),
+        masks=hr.Mask("masks", dtype=bool),
     ):
         counts.add(len(drawn["ids"]))
         assert 1 in drawn["ids"]
@@ -129,3 +141,9 @@ def test_each_view_has_its_own_followers():
 def test_wrong_annotations_name_the_cause(stored, field, message):
     with pytest.raises(hr.Error, match=message):
         draws({"it": stored, "ids": [1, 2]}, [], 1, it=field, ids=hr.Array("ids"))
+
+
+def test_two_views_cannot_drop_rows_of_the_same_labels():
+    boxes = hr.Boxes("it", format="XYXY", min_size=1, labels="ids")
+    with pytest.raises(hr.UsageError, match="labels of two Boxes"):
+        draws({"it": BOXES, "ids": [1, 2, 3, 4]}, [], one=boxes, other=boxes, ids=hr.Array("ids"))

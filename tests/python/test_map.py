@@ -213,3 +213,33 @@ def test_stats_name_the_bottleneck(tmp_path):
             "map_batch: test_stats_name_the_bottleneck.<locals>.slow, on 1 thread"
             in loader.explain()
         )
+
+
+def test_lists_of_numbers_and_bfloat16_tensors_are_collated(dataset):
+    def each(sample, rng):
+        return {"ids": [1, int(sample["number"])], "half": torch.ones(2, dtype=torch.bfloat16)}
+
+    batch = next(iter(hr.Loader(dataset, 2, fields=NUMBERS, map=each, output="torch")))
+    assert torch.equal(batch["ids"], torch.tensor([[1, 0], [1, 1]]))
+    assert (batch["half"].dtype, batch["half"].tolist()) == (torch.bfloat16, [[1, 1], [1, 1]])
+
+
+def test_a_program_ends_cleanly_while_torch_is_at_work_on_our_threads():
+    program = """
+import torch, headrace as hr
+work = lambda *_: {"sum": sum(torch.ones(200, 200).matrix_power(2).sum() for _ in range(5))}
+class Made:
+    __len__, __getitem__ = lambda self: 10**6, work
+loader = hr.Loader(hr.Dataset(Made()), 8, map=work)
+next(iter(loader))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_leaving_a_resumed_epoch_early_is_reported(dataset, caplog):
+    loader = hr.Loader(dataset, 4)
+    loader.load_state_dict(loader.state_dict() | {"position": 8})
+    next(iter(loader))
+    loader.set_epoch(1)
+    assert "left with 12 draws to go" in caplog.text

@@ -103,3 +103,19 @@ def test_a_composition_works_in_a_dataloader_with_workers(tmp_path, serve, start
         dataset, 3, shuffle=True, num_workers=2, multiprocessing_context=start
     )
     assert sorted(int(n) for batch in loader for n in batch["cls"]) == [0, 2, 4, 6, 8, 10, 99]
+
+
+def test_nested_arrays_and_pictures_become_fields_of_their_own():
+    sample = ([picture(), picture(9)], {"boxes": torch.zeros(0, 4), "id": 3}, {"plain": [1]})
+    dataset = hr.Dataset([sample])
+    assert dataset.fields == ["0.0", "0.1", "1.boxes", "1.id", "2"]
+    assert column(dataset, hr.Array("1.boxes"))[0].shape == (0, 4)
+    assert column(dataset, hr.Image("0.1"))[0].shape == (3, 30, 9)
+
+
+def test_a_block_shuffle_does_not_depend_on_what_an_object_returns():
+    small, large = (hr.Dataset(Made(300, lambda n, size=size: bytes(size))) for size in (1, 90000))
+    orders = [
+        column(one, hr.Index(), shuffle=hr.BlockShuffle("100K", "1M")) for one in (small, large)
+    ]
+    assert orders[0] == orders[1]

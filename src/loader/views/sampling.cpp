@@ -13,12 +13,14 @@ namespace headrace {
 namespace {
 
 // Step `turn` of an endless walk that meets each of `size` slots once in each lap.
-uint64_t walked_slot(uint64_t size, uint64_t turn, uint64_t walker, const Round& round) {
+uint64_t walked_slot(const View& view, uint64_t size, uint64_t turn, uint64_t walker,
+                     const Round& round) {
   const uint64_t place = turn % size;
-  const uint64_t blocks = size / round.block;
-  if (!round.shuffle || place >= blocks * round.block) return place;
+  const uint64_t block = std::max<uint64_t>(round.block_bytes / view.mean_sample_bytes(), 1);
+  const uint64_t blocks = size / block;
+  if (!round.shuffle || place >= blocks * block) return place;
   const Permutation order(blocks, derive_key({round.seed, kWalk, walker, turn / size}));
-  return order(place / round.block) * round.block + place % round.block;
+  return order(place / block) * block + place % block;
 }
 
 void require_one_each(size_t values, uint64_t wanted, std::string_view subject) {
@@ -46,8 +48,9 @@ class Mix final : public View {
     const View& source = *sources_[number];
     const uint64_t walked = first_turn(number, round) + turn;
     // A source keeps its order wherever it stands, so that offsets hold in another mix.
-    Pick picked = source.pick(walked_slot(source.size(), walked, source.fingerprint(), round),
-                              {round.shuffle, round.seed, walked / source.size(), round.block});
+    Pick picked =
+        source.pick(walked_slot(source, source.size(), walked, source.fingerprint(), round),
+                    {round.shuffle, round.seed, walked / source.size(), round.block_bytes});
     picked.source = number;
     return picked;
   }
@@ -114,7 +117,8 @@ class Balanced final : public View {
     const uint64_t turn = round.epoch * size() + slot;
     const uint64_t number = turn % members_.size();
     const std::vector<uint64_t>& own = members_[number];
-    return base_->pick(own[walked_slot(own.size(), turn / members_.size(), number, round)], {});
+    return base_->pick(own[walked_slot(*base_, own.size(), turn / members_.size(), number, round)],
+                       {});
   }
 
  private:

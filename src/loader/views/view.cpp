@@ -21,6 +21,21 @@ std::vector<Sample> locate_in(const Dataset& dataset, std::span<const uint64_t> 
   }
 }
 
+uint64_t mean_bytes_of(std::span<const Shard* const> shards) {
+  // Orders depend on this, and what an object returns may differ from rank to rank.
+  constexpr uint64_t kObjectBytes = 16 * kKiB;
+  uint64_t bytes = 0;
+  uint64_t samples = 0;
+  for (const Shard* shard : shards) {
+    const ShardInfo& info = *shard->info;
+    bytes += info.format == FormatId::kObjects
+                 ? info.samples * kObjectBytes
+                 : info.sample_bytes + info.samples * info.most_members * shard->format->lead_bytes;
+    samples += info.samples;
+  }
+  return std::max<uint64_t>(bytes / std::max<uint64_t>(samples, 1), 1);
+}
+
 }  // namespace
 
 View::View(const std::shared_ptr<const Dataset>& dataset)
@@ -29,7 +44,9 @@ View::View(const std::shared_ptr<const Dataset>& dataset)
       datasets_{dataset},
       fields_(dataset->fields()),
       classes_(dataset->classes()),
-      warnings_(dataset->warnings()) {}
+      warnings_(dataset->warnings()) {
+  mean_sample_bytes_ = mean_bytes_of(shards());
+}
 
 View::View(std::span<const ViewPointer> parts, uint64_t size, uint64_t recipe, bool is_sampled)
     : size_(size), fingerprint_(derive_key({size, recipe})), is_sampled_(is_sampled) {
@@ -47,6 +64,7 @@ View::View(std::span<const ViewPointer> parts, uint64_t size, uint64_t recipe, b
     if (classes_.empty()) classes_ = part->classes();
     classes_agree = classes_agree && (part->classes().empty() || part->classes() == classes_);
   }
+  mean_sample_bytes_ = mean_bytes_of(shards());
   fields_.assign(names.begin(), names.end());
   if (classes_agree) return;
   classes_.clear();
@@ -61,17 +79,6 @@ std::vector<const Shard*> View::shards() const {
     for (const Shard& shard : dataset->shards()) all.push_back(&shard);
   }
   return all;
-}
-
-uint64_t View::mean_sample_bytes() const {
-  uint64_t bytes = 0;
-  uint64_t samples = 0;
-  for (const Shard* shard : shards()) {
-    const ShardInfo& info = *shard->info;
-    bytes += info.sample_bytes + info.samples * info.most_members * shard->format->lead_bytes;
-    samples += info.samples;
-  }
-  return std::max<uint64_t>(bytes / std::max<uint64_t>(samples, 1), 1);
 }
 
 std::vector<Sample> locate(std::span<const Pick> picks, const FieldFilter& filter) {

@@ -10,7 +10,7 @@ struct Round {
   bool shuffle = false;
   uint64_t seed = 0;
   uint64_t epoch = 0;
-  uint64_t block = 1;  // so many neighbours stay together in a source's order
+  uint64_t block_bytes = 0;  // so much of neighbours stays together in a source's order
 };
 
 // The sample that fills a slot.
@@ -42,7 +42,7 @@ class View {
   const std::vector<std::string>& warnings() const { return warnings_; }
   std::vector<const Shard*> shards() const;
   // As stored, over all samples of its datasets. At least 1.
-  uint64_t mean_sample_bytes() const;
+  uint64_t mean_sample_bytes() const { return mean_sample_bytes_; }
   // Whether it or a part of it draws samples by weight.
   bool is_sampled() const { return is_sampled_; }
 
@@ -71,6 +71,7 @@ class View {
  private:
   uint64_t size_;
   uint64_t fingerprint_;
+  uint64_t mean_sample_bytes_ = 1;
   bool is_sampled_ = false;
   std::vector<std::shared_ptr<const Dataset>> datasets_;
   std::vector<std::string> fields_;

@@ -1,6 +1,7 @@
 """DALI, tf.data, and JAX and TensorFlow arrays."""
 
 import jax
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -33,7 +34,7 @@ def test_dali_decodes_what_the_loader_hands_over(dataset):
 
     pipeline = Pipeline(4, num_threads=1, device_id=None)
     with pipeline:
-        outputs = headrace.dali.external_source(make_loader())
+        outputs = headrace.dali.external_source(loader := make_loader())
         pictures, _ = outputs
         pipeline.set_outputs(fn.decoders.image(pictures), outputs["label"])
     expected = labels_of(make_loader(), 2)
@@ -42,6 +43,7 @@ def test_dali_decodes_what_the_loader_hands_over(dataset):
             with pytest.raises(StopIteration):
                 pipeline.run()
             pipeline.reset()
+        loader.set_epoch(step // 3)  # as a trainer would, while DALI is ahead of it
         images, labels = pipeline.run()
         assert labels.as_array().tolist() == wanted
         assert np.array_equal(images.as_array(), [picture(seed=n) for n in wanted])
@@ -67,6 +69,27 @@ def test_tf_data_gives_epoch_after_epoch_and_resumes(dataset, output):
     assert labels_of(headrace.tensorflow.dataset(resumed), 2) == expected[1:]
     with pytest.raises(hr.UsageError, match="PadToLongest"):
         headrace.tensorflow.dataset(hr.Loader(dataset, 4, fields={"ids": hr.Array("json")}))
+
+
+def test_keras_cannot_silently_cut_the_epochs_after_a_resumed_one(dataset):
+    model = keras.Sequential(
+        [keras.Input((30, 40, 3)), keras.layers.Flatten(), keras.layers.Dense(1)]
+    )
+    model.compile("sgd", "mae")
+    loader = hr.Loader(dataset, 2, fields={"x": hr.Image(layout="HWC"), "y": hr.Float("cls")})
+    state = loader.state_dict() | {"position": 6}
+
+    def fit(epochs):
+        pairs = headrace.tensorflow.dataset(loader).map(lambda batch: (batch["x"], batch["y"]))
+        model.fit(pairs, epochs=epochs, shuffle=False, verbose=0)
+
+    loader.load_state_dict(state)
+    fit(1)
+    fit(2)
+    assert (loader.epoch, int(model.optimizer.iterations)) == (3, 2 + 5 + 5)
+    loader.load_state_dict(state)
+    with pytest.raises(tf.errors.OpError, match=r"call dataset\(loader\) again"):
+        fit(3)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])

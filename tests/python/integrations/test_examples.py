@@ -30,7 +30,18 @@ def figures(pattern, text):
 
 
 def test_imagenet_recipe(cifar, run):
-    small = "--model shufflenet_v2_x0_5 --classes 10 --size 32 --epochs 1 --batch-size 64".split()
+    small = [
+        "--model",
+        "shufflenet_v2_x0_5",
+        "--classes",
+        "10",
+        "--size",
+        "32",
+        "--epochs",
+        "1",
+        "--batch-size",
+        "64",
+    ]
     printed = run(
         EXAMPLES / "imagenet_recipe.py", cifar / "test", "--val", cifar / "test", *small, ranks=2
     )
@@ -43,7 +54,7 @@ def test_coco_detection(shared, run):
     printed = run(
         EXAMPLES / "coco_detection.py",
         annotations,
-        *"--classes 201 --epochs 8 --batch-size 2".split(),
+        *["--classes", "201", "--epochs", "8", "--batch-size", "2"],
     )
     losses = figures(r"loss ([\d.]+)", printed)
     assert len(losses) == 8
@@ -53,7 +64,18 @@ def test_coco_detection(shared, run):
 def test_language_model(shared, tmp_path, run):
     np.save(tmp_path / "counting.npy", np.arange(4000, dtype=np.uint16) % 50)
     sources = [shared / "files/tokens/Megatron-LM/my-gpt2_text_document.bin", "counting.npy"]
-    small = "--weights 1 3 --length 16 --width 16 --batch-size 4 --steps".split()
+    small = [
+        "--weights",
+        "1",
+        "3",
+        "--length",
+        "16",
+        "--width",
+        "16",
+        "--batch-size",
+        "4",
+        "--steps",
+    ]
     printed = run(EXAMPLES / "language_model.py", *sources, *small, 30)
     losses = figures(r"'loss': '?([\d.]+)", printed)
     assert losses[-1] < losses[0] - 0.3

@@ -42,6 +42,10 @@ def with_ddp(step):
     loader, model = make_loader(), torch.nn.parallel.DistributedDataParallel(Model())
     if step:
         loader.load_state_dict(torch.load(FOLDER / f"{step}.pt"))
+    told = os.environ.pop("LOCAL_WORLD_SIZE")  # which Lightning's own launcher does not set
+    assert len(loader) == 7
+    assert loader.stats()["threads"] <= max(len(os.sched_getaffinity(0)) // 2, 1)
+    os.environ["LOCAL_WORLD_SIZE"] = told
     for _ in range(loader.epoch, EPOCHS):
         for batch in loader:
             model(**batch)["loss"].backward()
