@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ import stores
 import tuning
 from harness import ROOT, Figure, Setup
 
-BENCHMARKS: dict[str, Callable[[Setup], list[Figure]]] = {
+BENCHMARKS: dict[str, Callable[[Setup], Iterable[Figure]]] = {
     "cpu": cpu.run,
     "recipe": partial(cpu.run, augments=True),
     "tuning": tuning.run,

@@ -145,7 +145,7 @@ def paced(
             cpu_ms = (cpu_seconds() - cpu) / count * 1000
             return {"rate": count / taken, "cpu_ms": cpu_ms, "stalled": stalled / taken * 100}
 
-        run_for(0.7, 0)
+        run_for(1.2, 0)
         return run_for(seconds, len(dataset) if rate else 0)
 
 

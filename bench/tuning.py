@@ -3,6 +3,7 @@
 import io
 import os
 import statistics
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,7 @@ def _compare(setup: Setup, title: str, workload: str, source: str) -> list[Figur
     ]
 
 
-def run(setup: Setup) -> list[Figure]:
+def run(setup: Setup) -> Iterator[Figure]:
     workloads = {
         "photographs": ("110 KB pictures", setup.shards()),
         "thumbnails": (
@@ -81,12 +82,10 @@ def run(setup: Setup) -> list[Figure]:
         "records": ("2 MB records", setup.once("records", _write_records)),
         "tokens": ("8 KB token rows", setup.once("tokens", _write_tokens)),
     }
-    figures = []
     for workload, (title, folder) in workloads.items():
         with (
             running("serve", folder, "--listen", "127.0.0.1:0") as near,
             running("relay", near, "--rtt", "30ms") as far,
         ):
             for delay, address in ((0, near), (30, far)):
-                figures += _compare(setup, f"{title} at {delay} ms", workload, f"hr://{address}/")
-    return figures
+                yield from _compare(setup, f"{title} at {delay} ms", workload, f"hr://{address}/")

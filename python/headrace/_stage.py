@@ -28,9 +28,11 @@ def _error_for(failure: Failure, task: _core.Task) -> MapError:
     return error
 
 
-def _outcome(task: _core.Task, run: Run, output: Output) -> Any:
+def _outcome(handover: _core.Handover, task: _core.Task, run: Run, output: Output) -> Any:
     try:
-        result = run(task.take_batch(), Keys(task.sample_keys, task.transforms_key, task.batch_key))
+        result = run(
+            handover.batch_of(task), Keys(task.sample_keys, task.transforms_key, task.batch_key)
+        )
         return _error_for(result, task) if isinstance(result, Failure) else output.prepare(result)
     except BaseException as error:
         return _error_for(Failure.of("handing over", None, error), task)
@@ -39,7 +41,7 @@ def _outcome(task: _core.Task, run: Run, output: Output) -> Any:
 def _serve(handover: _core.Handover, run: Run, output: Output, results: dict[int, Any]) -> None:
     while task := handover.take():
         with in_users_code():
-            results[task.ticket] = outcome = _outcome(task, run, output)
+            results[task.ticket] = outcome = _outcome(handover, task, run, output)
             if not handover.finish(task.ticket, isinstance(outcome, MapError)):
                 results.pop(task.ticket, None)
             del task, outcome  # they hold a whole batch

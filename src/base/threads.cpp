@@ -79,6 +79,11 @@ class ParallelLoop {
 
 }  // namespace
 
+void yield_to_running_threads() {
+  const sched_param unused{};
+  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &unused);
+}
+
 std::thread start_thread(const char* name, std::function<void()> body) {
   const BlockedSignals inherited;
   return std::thread([name, body = std::move(body)] {

@@ -59,6 +59,9 @@ class TaskPool {
   bool stopping_ = false;
 };
 
+// From now on, this thread does not take the core of the thread that wakes it. Its share stays.
+void yield_to_running_threads();
+
 // Runs short tasks after a delay, on one thread that starts with the first task.
 class Timer {
  public:

@@ -22,6 +22,7 @@ using namespace nb::literals;
 
 struct HandoverHandle {
   std::shared_ptr<Handover> handover;
+  BytesMaker bytes;
 };
 
 void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size,
@@ -80,7 +81,6 @@ void bind_handover(nb::module_& module) {
       .def_ro("sample_keys", &Task::sample_keys)
       .def_ro("transforms_key", &Task::transforms_key)
       .def_ro("batch_key", &Task::batch_key)
-      .def("take_batch", [](Task& self) { return to_python(std::exchange(self.batch, {})); })
       .def("name_sample", &name_sample, "slot"_a);
   nb::class_<HandoverHandle>(module, "Handover")
       .def(
@@ -101,7 +101,16 @@ void bind_handover(nb::module_& module) {
             return self.handover->finish(ticket, has_failed);
           },
           "ticket"_a, "has_failed"_a)
-      .def("close", [](const HandoverHandle& self) { self.handover->close(); });
+      .def(
+          "batch_of",
+          [](HandoverHandle& self, Task& task) {
+            return to_python(std::exchange(task.batch, {}), &self.bytes);
+          },
+          "task"_a)
+      .def("close", [](HandoverHandle& self) {
+        self.handover->close();
+        self.bytes.clear();
+      });
 }
 
 nb::dict stats(const Loader& self) {

@@ -13,6 +13,8 @@
 namespace headrace {
 namespace {
 
+constexpr uint64_t kLargestHopedStack = kGiB;
+
 Tensor picture_tensor(const PictureRecipe& recipe, Size size, Buffer data) {
   const size_t channels = recipe.channels();
   const size_t height = size.height;
@@ -85,6 +87,9 @@ BatchBuilder::BatchBuilder(std::shared_ptr<const BatchLayout> layout, size_t siz
     } else {
       column.values = std::vector<Value>(size);
     }
+    if (field.type == Field::Type::kArray)
+      stacks_.try_emplace(i, capacity, std::min(varying_limit, kLargestHopedStack),
+                          layout_->is_ragged[i]);
   }
 }
 
@@ -222,7 +227,12 @@ void BatchBuilder::fill_value(size_t number, size_t slot, const SampleBytes& rea
   } else if (field.type == Field::Type::kArray) {
     RawField::Value arrays = as_arrays(value, field.dtype, storage);
     if (field.shape) reshape(arrays, *field.shape);
-    put(arrays);
+    const auto* array = std::get_if<RawField::Array>(&arrays);
+    if (array == nullptr) {
+      put(arrays);
+    } else if (has_room_for(array->bytes.size())) {
+      listed(column, slot) = stacks_.at(number).place(slot, *array, pool_);
+    }
   } else if (field.type == Field::Type::kAudioRate) {
     const bool is_default = std::holds_alternative<RawField::Integers>(value);
     item<int64_t>(column, slot) =
@@ -235,6 +245,11 @@ void BatchBuilder::fill_value(size_t number, size_t slot, const SampleBytes& rea
 
 Batch BatchBuilder::finish() {
   if (layout_->is_raw) return finish_raw();
+  for (auto& [number, stack] : stacks_) {
+    if (std::optional<Tensor> whole =
+            stack.whole(std::get<std::vector<Value>>(columns_[number].values)))
+      columns_[number].values = std::move(*whole);
+  }
   for (Column& column : columns_) {
     if (auto* values = std::get_if<std::vector<Value>>(&column.values))
       column.values = stacked_if_alike(std::move(*values), pool_);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 
+#include "loader/array_stack.h"
 #include "loader/field_source.h"
 #include "loader/values.h"
 
@@ -58,6 +60,7 @@ class BatchBuilder {
   BufferPool& pool_;
   std::atomic<uint64_t> varying_bytes_{0};
   std::vector<Column> columns_;
+  std::map<size_t, ArrayStack> stacks_;  // by the number of an Array field
   std::vector<NamedValues> raw_samples_;
 };
 

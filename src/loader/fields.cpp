@@ -51,7 +51,8 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View& v
                          const std::function<bool(const std::string&)>& may_defer)
     : is_raw(!chosen),
       fields(std::move(chosen).value_or(std::vector<Field>())),
-      raw_names(view.fields()) {
+      raw_names(view.fields()),
+      is_ragged(fields.size()) {
   std::set<FormatId> formats;
   for (const Shard* shard : view.shards()) formats.insert(shard->info->format);
   // Elsewhere a raw field is bytes of the buffer that was read.

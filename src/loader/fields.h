@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 
 #include "decode/annotations.h"
@@ -82,6 +83,7 @@ struct BatchLayout {
   std::vector<std::optional<Size>> picture_sizes;  // for each field, where it is fixed
   std::vector<size_t> pictures_followed;           // for each field that follows one
   std::vector<DeferredScaling> deferred;
+  mutable std::vector<std::atomic<bool>> is_ragged;  // for each field, once a batch has shown it
 
   FieldFilter filter;
   bool is_slow_to_decode = false;

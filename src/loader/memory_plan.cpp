@@ -30,6 +30,8 @@ MemoryPlan::MemoryPlan(const Job& job, size_t threads, size_t sharers)
     if (is_automatic_)
       total_ = std::max(total_, std::min(2 * batches_for_threads_ * fixed_bytes_, affordable));
   }
+  if (job.options.handover && job.layout->keeps_buffers)
+    kept_bytes_ = job.options.batch_size * job.view->mean_sample_bytes();
   uint64_t largest = 0;
   uint64_t all = 0;
   for (const Shard* shard : job.view->shards()) {
@@ -56,7 +58,8 @@ size_t MemoryPlan::batches_at_once() const {
   // Many small batches at once save threads from waking for each.
   const size_t wanted =
       extra_batches_ +
-      std::max(batches_for_threads_, has_varying_size_ ? 0 : std::min<size_t>(8 * kMiB / each, 64));
+      std::max(batches_for_threads_,
+               has_varying_size_ ? 0 : std::min<size_t>(8 * kMiB / (each + kept_bytes_), 64));
   // A second batch is worth more than a wide window; further ones are not.
   return std::clamp<size_t>(total_ / 2 / each, 2 * each <= total_ / 4 * 3 ? 2 : 1, wanted);
 }

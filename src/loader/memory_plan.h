@@ -46,6 +46,7 @@ class MemoryPlan {
   uint64_t fixed_bytes_;
   std::optional<uint64_t> varying_bytes_;  // the most seen, once a batch has been
   uint64_t most_read_bytes_ = 0;           // that any batch can need at once
+  uint64_t kept_bytes_ = 0;                // of a batch's reads, which the handover copies
   size_t batches_for_threads_;
   size_t extra_batches_ = 0;
 };

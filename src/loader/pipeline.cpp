@@ -190,6 +190,7 @@ void Pipeline::use_threads(size_t count) {
 }
 
 void Pipeline::decode(size_t number) {
+  yield_to_running_threads();
   PictureDecoder decoder;
   std::unique_lock lock(mutex_);
   for (;;) {
