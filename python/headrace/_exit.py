@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_LONGEST_WAIT_SECONDS = 5
+_LONGEST_WAIT_SECONDS = 0.7  # Ctrl-C must end the program within a second
 
 exiting = threading.Event()
 

@@ -283,6 +283,9 @@ class _Batches(Iterator[Batch]):
             stage.start()
         try:
             batch = native.next(self._pass)
+            if isinstance(batch, tuple):
+                assert stage
+                return stage.deliver(*batch)
         except UsageError:
             _end_quietly_if_exiting()
             raise
@@ -290,7 +293,4 @@ class _Batches(Iterator[Batch]):
             log_warnings(native.take_warnings())
         if batch is None:
             raise StopIteration
-        if isinstance(batch, dict):
-            return self._loader._output.deliver(batch)
-        assert stage
-        return stage.deliver(*batch)
+        return self._loader._output.deliver(batch)

@@ -7,7 +7,7 @@ from typing import Any
 from headrace import _core
 from headrace._bridged import Servers
 from headrace._errors import UsageError
-from headrace._exit import in_users_code
+from headrace._exit import exiting, in_users_code
 from headrace._storable import passable
 
 
@@ -18,6 +18,8 @@ def _kind_of(error: BaseException) -> _core.Failure:
 
 
 def _sample(source: Any, number: int) -> dict[str, Any] | tuple[_core.Failure, str]:
+    if exiting.is_set():
+        return _core.Failure.other, "the interpreter is exiting"
     try:
         return passable(source[number])
     except BaseException as error:

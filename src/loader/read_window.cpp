@@ -6,8 +6,10 @@
 namespace headrace {
 namespace {
 
+constexpr uint64_t kLeastFloor = 24 * kMiB;  // also the first window: 240 MB/s at 100 ms
 constexpr std::chrono::seconds kLeastDelayPeriod{10};
 constexpr double kShortestRateInterval = 0.02;
+constexpr uint64_t kBatchesInRate = 4;
 
 }  // namespace
 
@@ -31,16 +33,20 @@ double ReadWindow::delay_seconds() const {
 void ReadWindow::on_used(uint64_t bytes, Clock::time_point now) {
   used_ += bytes;
   const double interval = seconds(now - used_since_);
-  if (interval < std::max(delay_seconds(), kShortestRateInterval)) return;
+  // A few large batches that are taken at once say little of the rate.
+  if (interval < std::max(delay_seconds(), kShortestRateInterval) ||
+      used_ < kBatchesInRate * largest_batch_)
+    return;
   rate_ = std::max(static_cast<double>(used_) / interval, rate_ * 0.95);
   used_ = 0;
   used_since_ = now;
 }
 
-void ReadWindow::on_batch(uint64_t bytes) { floor_ = std::max(floor_, 2 * bytes); }
+void ReadWindow::on_batch(uint64_t bytes) { largest_batch_ = std::max(largest_batch_, bytes); }
 
 uint64_t ReadWindow::bytes() const {
-  return floor_ + static_cast<uint64_t>(2 * rate_ * delay_seconds());
+  return std::max(kLeastFloor, 2 * largest_batch_) +
+         static_cast<uint64_t>(2 * rate_ * delay_seconds());
 }
 
 }  // namespace headrace

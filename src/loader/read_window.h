@@ -17,7 +17,7 @@ class ReadWindow {
   double delay_seconds() const;
 
  private:
-  uint64_t floor_ = 24 * kMiB;  // also the first window: 240 MB/s at 100 ms
+  uint64_t largest_batch_ = 0;
 
   double usual_delay_ = 0;
   // The least delay of the current period and of the one before.
