@@ -1,10 +1,11 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <cstdio>
 
 #include "cli/command.h"
 
-int main(int count, char** arguments) {
+int main(int count, char** arguments) try {
   using namespace headrace::cli;
   std::signal(SIGPIPE, SIG_IGN);
   // A daemon has a socket and some files for each stream of each client.
@@ -17,4 +18,7 @@ int main(int count, char** arguments) {
                            add_bench, add_ls, add_cp, add_relay})
       add(program);
   });
+} catch (...) {  // from making the parser, or from reporting another error
+  std::fputs("headrace: an internal error occurred\n", stderr);
+  return 1;
 }
