@@ -54,18 +54,22 @@ uint64_t MemoryPlan::batch_bytes() const {
 }
 
 size_t MemoryPlan::batches_at_once() const {
-  const uint64_t each = std::max<uint64_t>(batch_bytes(), 1);
+  const uint64_t each = std::max<uint64_t>(batch_bytes() + kept_bytes_, 1);
   // Many small batches at once save threads from waking for each.
   const size_t wanted =
       extra_batches_ +
-      std::max(batches_for_threads_,
-               has_varying_size_ ? 0 : std::min<size_t>(8 * kMiB / (each + kept_bytes_), 64));
+      std::max(batches_for_threads_, has_varying_size_ ? 0 : std::min<size_t>(8 * kMiB / each, 64));
   // A second batch is worth more than a wide window; further ones are not.
   return std::clamp<size_t>(total_ / 2 / each, 2 * each <= total_ / 4 * 3 ? 2 : 1, wanted);
 }
 
 uint64_t MemoryPlan::read_bytes() const {
-  return total_ - std::min(total_, batches_at_once() * batch_bytes());
+  return total_ - std::min(total_, batches_at_once() * batch_bytes() + copied_bytes());
+}
+
+// One more for the spare memory of those that were dropped.
+uint64_t MemoryPlan::copied_bytes() const {
+  return std::min((batches_at_once() + 1) * kept_bytes_, total_ / 2);
 }
 
 uint64_t MemoryPlan::chunk_bytes() const { return std::min(kLargestChunk, read_bytes() / 4); }

@@ -23,6 +23,9 @@ class MemoryPlan {
   size_t batches_at_once() const;
   void set_extra_batches(size_t count) { extra_batches_ = count; }
 
+  // What to set aside for the copies that a handover makes of the bytes that were read.
+  uint64_t copied_bytes() const;
+
   // The rest, and how much of it one buffer should take.
   uint64_t read_bytes() const;
   uint64_t chunk_bytes() const;

@@ -133,7 +133,8 @@ void Pipeline::publish_usage() {
   const uint64_t cost = read_cost_ + output_cost_;
   peak_cost_ = std::max(peak_cost_, cost);
   // Idle buffers count against the budget too, and more than were ever in use are of no use.
-  pool_->set_idle_limit(std::min(memory_.total() - std::min(memory_.total(), cost), peak_cost_));
+  const uint64_t taken = std::min(memory_.total(), cost + memory_.copied_bytes());
+  pool_->set_idle_limit(std::min(memory_.total() - taken, peak_cost_));
   Counters& counters = job_->counters;
   counters.memory = memory_.total();
   counters.buffered_bytes = cost;
