@@ -151,11 +151,14 @@ def test_a_dead_worker_is_an_error_and_gets_a_successor(dataset, die, message):
         assert numbers(batches) == list(range(8, 24))
 
 
-def test_an_interrupt_loses_no_batch(dataset):
+def test_an_interrupt_loses_no_batch(dataset, request):
+    # A shell's background job starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     may_go_on = threading.Event()
 
     def slow(batch, rng):
-        may_go_on.wait()
+        may_go_on.wait(20)
         return batch
 
     with hr.Loader(dataset, 4, fields=NUMBERS, map_batch=slow) as loader:
