@@ -1,5 +1,12 @@
 """Every exception that Headrace raises."""
 
+import traceback
+
+
+def with_traceback(error: BaseException) -> str:
+    """The user's exception as text, for the message of one of ours."""
+    return f"{type(error).__name__}: {error}\n\n{''.join(traceback.format_exception(error))}"
+
 
 class Error(Exception):
     """The base of all Headrace exceptions."""

@@ -3,17 +3,15 @@
 import numbers
 import pickle
 import sys
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from headrace import _core
 from headrace._batch_transforms import BatchTransform
-from headrace._errors import UsageError
+from headrace._errors import UsageError, with_traceback
 from headrace._exit import exiting
 from headrace._output import Batch
 
@@ -38,8 +36,7 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, step: str, slot: int | None, error: BaseException) -> "Failure":
-        lines = "".join(traceback.format_exception(error))
-        return cls(step, slot, f"{type(error).__name__}: {error}\n\n{lines}", error)
+        return cls(step, slot, with_traceback(error), error)
 
     def portable(self) -> "Failure":
         try:
@@ -63,8 +60,11 @@ def _is_numbers(value: Any) -> bool:
 
 
 def _as_array(value: Any) -> Any:
-    if str(getattr(value, "dtype", "")) == "torch.bfloat16":
-        return value.view(sys.modules["torch"].int16).numpy().view(ml_dtypes.bfloat16)
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
+        import ml_dtypes
+
+        return value.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
     is_array = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
     return np.asarray(value) if is_array and not isinstance(value, str | bytes) else value
 

@@ -1,12 +1,11 @@
 """Serves the samples of any object with `__len__` and `__getitem__` to the core."""
 
-import traceback
 from functools import partial
 from typing import Any
 
 from headrace import _core
 from headrace._bridged import Servers
-from headrace._errors import UsageError
+from headrace._errors import UsageError, with_traceback
 from headrace._exit import exiting, in_users_code
 from headrace._storable import passable
 
@@ -23,7 +22,7 @@ def _sample(source: Any, number: int) -> dict[str, Any] | tuple[_core.Failure, s
     try:
         return passable(source[number])
     except BaseException as error:
-        return _kind_of(error), f"{type(error).__name__}: {error}\n\n{traceback.format_exc()}"
+        return _kind_of(error), with_traceback(error)
 
 
 def _answer(source: Any, call: _core.Call) -> None:
