@@ -3,7 +3,8 @@
 from contextlib import ExitStack
 from functools import partial
 
-from harness import Figure, Setup, column, ratios, running, trial
+from harness import Figure, Setup, column, ratios, trial
+from servers import running
 
 ROUND_TRIPS = (0, 30, 100)
 

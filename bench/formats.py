@@ -1,19 +1,17 @@
 """Indexing and packing beside their peers, how they grow, and how fast a huge dataset opens."""
 
-import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import headrace as hr
-from harness import PROGRAM, ROOT, Figure, Result, Setup, column, ratios, running, trial
+from harness import PROGRAM, ROOT, Figure, Result, Setup, column, ratios, trial
+from servers import nginx, running
 
 SMALL_BYTES = 1000
 HUGE_SAMPLES = 10_000_000
@@ -177,33 +175,6 @@ def run_growth(setup: Setup) -> list[Figure]:
     return figures
 
 
-@contextmanager
-def nginx(root: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    folder = emptied("nginx")
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    paths = " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {paths}"
-        f" access_log off; sendfile on;"
-        f" server {{ listen 127.0.0.1:{port}; root {json.dumps(str(root))}; }} }}"
-    )
-    command = [
-        shutil.which("nginx") or "/usr/sbin/nginx",
-        "-e",
-        "/dev/null",
-        "-c",
-        str(folder / "nginx.conf"),
-    ]
-    with subprocess.Popen(command) as server:
-        try:
-            time.sleep(0.5)
-            yield f"127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
 def first_batch(source: str) -> Result:
     return trial("first_batch", source=source, cache=str(emptied("cache")))
 
@@ -218,10 +189,10 @@ def run_open(setup: Setup) -> list[Figure]:
 
     folder = setup.once("ten-million", write)
     print(f"  ({len(list(folder.glob('shard-*')))} shards)", file=sys.stderr)
-    with nginx(folder) as address, running("relay", address, "--rtt=30ms") as far:
+    with nginx(folder) as near, running("relay", near.address, "--rtt=30ms") as far:
         sources = {
             "local": str(folder),
-            "over HTTP": f"http://{address}/",
+            "over HTTP": f"http://{near.address}/",
             "over HTTP at 30 ms": f"http://{far}/",
         }
         results = setup.interleave(

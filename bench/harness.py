@@ -1,4 +1,4 @@
-"""What the benchmarks share: data, servers, interleaving and figures."""
+"""What the benchmarks share: data, interleaving and figures."""
 
 import io
 import json
@@ -7,8 +7,7 @@ import statistics
 import subprocess
 import sys
 import tarfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,10 +49,19 @@ class Figure:
 class Setup:
     """The photographs, repeated and written once as tar shards and as class folders."""
 
-    def __init__(self, photos: list[Path], samples: int, rounds: int) -> None:
+    def __init__(
+        self,
+        photos: list[Path],
+        samples: int,
+        rounds: int,
+        seconds: float = 2,
+        only: Sequence[str] = (),
+    ) -> None:
         self.photos = photos
         self.samples = samples
         self.rounds = rounds
+        self.seconds = seconds
+        self.only = only
         size = sum(photo.stat().st_size for photo in photos)
         self.folder = ROOT / f"build/bench/{size}-{samples}"
         os.environ["HEADRACE_CACHE_DIR"] = str(self.folder / "cache")
@@ -98,7 +106,7 @@ class Setup:
         names = list(cases)
         results: dict[str, list[Result]] = {name: [] for name in names}
         for round_number in range(self.rounds):
-            turn = round_number % len(names)
+            turn = round_number % max(len(names), 1)
             for name in names[turn:] + names[:turn]:
                 results[name].append(cases[name]())
         return results
@@ -118,16 +126,3 @@ def trial(kind: str, **arguments: Any) -> Result:
     command = [sys.executable, str(ROOT / "bench/trials.py"), kind, json.dumps(arguments)]
     result: Result = json.loads(subprocess.check_output(command))
     return result
-
-
-@contextmanager
-def running(*arguments: str | Path) -> Iterator[str]:
-    """Starts `headrace serve` or `headrace relay`, and gives the HOST:PORT that it prints."""
-    with subprocess.Popen(
-        [PROGRAM, *arguments], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as process:
-        try:
-            assert process.stdout is not None
-            yield process.stdout.readline().strip().removeprefix("hr://").rstrip("/")
-        finally:
-            process.terminate()

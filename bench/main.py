@@ -7,24 +7,41 @@ import platform
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-import accuracy
-import cpu
+import cold
+import decode
 import distance
 import formats
 import memory
+import mlperf
+import recipe
+import remote
+import small
 import stores
 import tuning
+from comparison import Comparison
 from harness import ROOT, Figure, Setup
 
-BENCHMARKS: dict[str, Callable[[Setup], Iterable[Figure]]] = {
-    "cpu": cpu.run,
-    "recipe": partial(cpu.run, augments=True),
+
+def run_accuracy(setup: Setup) -> list[Figure]:
+    import accuracy  # with PyTorch mapped here too, the peers' PSS would count half of it
+
+    return accuracy.run(setup)
+
+
+BENCHMARKS: dict[str, Callable[[Setup], Iterable[Comparison | Figure]]] = {
+    "decode": decode.run,
+    "raw": remote.run_raw,
+    "large": remote.run_large,
+    "small": small.run,
+    "cold": cold.run,
+    "mlperf": mlperf.run,
+    "recipe": recipe.run,
     "tuning": tuning.run,
     "distance": distance.run,
-    "accuracy": accuracy.run,
+    "accuracy": run_accuracy,
     "memory": memory.run,
     "s3": stores.run_s3,
     "blocks": stores.run_blocks,
@@ -41,7 +58,7 @@ def machine() -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {(names or [platform.machine()])[0]}"
 
 
-def main() -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument(
@@ -52,26 +69,62 @@ def main() -> int:
     )
     parser.add_argument("--samples", type=int, default=8000, help="repeat them to this many")
     parser.add_argument("--rounds", type=int, default=7, help="of each interleaved comparison")
-    parser.add_argument("--json", type=Path, help="also write the figures to this file")
+    parser.add_argument("--seconds", type=float, default=2, help="of a peer comparison's trial")
+    parser.add_argument(
+        "--only",
+        type=lambda text: text.split(","),
+        default=[],
+        metavar="CASE,CASE",
+        help="of a peer comparison, run only these cases, as its table names them",
+    )
+    parser.add_argument("--json", type=Path, help="also write the results to this file")
+    parser.add_argument("--plots", type=Path, metavar="FOLDER", help="also draw them there, as SVG")
+    parser.add_argument("--replot", type=Path, metavar="JSON", help="only draw a saved run")
+    return parser
+
+
+def draw(report: dict[str, Any], folder: Path) -> None:
+    import plots  # matplotlib is slow to import
+
+    plots.draw(report, folder)
+
+
+def main() -> int:
+    parser = make_parser()
     arguments = parser.parse_args()
+    if arguments.replot:
+        if not arguments.plots:
+            parser.error("--replot needs --plots")
+        draw(json.loads(arguments.replot.read_text()), arguments.plots)
+        return 0
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {', '.join(unknown)}")
     photos = sorted(p for p in arguments.photos.glob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     if not photos:
         parser.error(f"{arguments.photos} holds no JPEG; name a folder that does with --photos")
 
-    setup = Setup(photos, arguments.samples, arguments.rounds)
+    setup = Setup(photos, arguments.samples, arguments.rounds, arguments.seconds, arguments.only)
     print(f"{machine()}; {len(photos)} photographs repeated to {setup.samples} samples")
-    figures = []
+    report: dict[str, Any] = {"machine": machine(), "figures": [], "comparisons": []}
+    all_met = True
     for name in arguments.names or BENCHMARKS:
-        print(f"\n{name}")
-        for figure in BENCHMARKS[name](setup):
-            print(f"  {figure}", flush=True)
-            figures.append(figure)
-    if arguments.json:
-        report = {"machine": machine(), "figures": [asdict(figure) for figure in figures]}
-        arguments.json.write_text(json.dumps(report, indent=2))
-    return 0 if all(figure.is_met() for figure in figures) else 1
+        print(f"\n{name}", flush=True)
+        for result in BENCHMARKS[name](setup):
+            print(f"  {result}", flush=True)
+            all_met &= result.is_met()
+            if isinstance(result, Comparison):
+                report["comparisons"].append(result.as_json())
+            else:
+                summary = {"benchmark": name, "median": result.median(), "met": result.is_met()}
+                report["figures"].append(asdict(result) | summary)
+            if arguments.json:  # each time, so that a long run that is cut short leaves something
+                arguments.json.write_text(json.dumps(report, indent=2))
+    if arguments.plots:
+        draw(report, arguments.plots)
+    cases = {key for comparison in report["comparisons"] for key in comparison["cases"]}
+    if unknown := set(arguments.only) - cases:
+        parser.error(f"these benchmarks have no case {', '.join(unknown)}")
+    return 0 if all_met else 1
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ import subprocess
 from pathlib import Path
 
 import headrace as hr
-from harness import PROGRAM, Figure, Setup, running, trial
+from harness import PROGRAM, Figure, Setup, trial
+from servers import running
 
 ALLOWED_MIB = 128 + 64
 

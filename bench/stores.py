@@ -17,7 +17,8 @@ import boto3
 import numpy as np
 
 import headrace as hr
-from harness import PROGRAM, ROOT, Figure, Setup, column, ratios, running, trial
+from harness import PROGRAM, ROOT, Figure, Setup, column, ratios, trial
+from servers import running
 
 MINIO = ROOT / "build/services/s3/bin/minio"
 SOURCE = "s3://public/"

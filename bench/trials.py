@@ -18,6 +18,7 @@ import numpy as np
 
 import headrace as hr
 from harness import Result
+from usage import cpu_seconds
 
 BATCH = 64
 WARM_UP_BATCHES = 25
@@ -33,16 +34,6 @@ def make_loader(
     picture = hr.Image("jpg", steps)
     fields = {"image": hr.Bytes("jpg") if raw else picture, "label": hr.Int("cls")}
     return hr.Loader(hr.Dataset(source), BATCH, shuffle=True, fields=fields, **options)
-
-
-def cpu_seconds() -> float:
-    """Of this process and its living children."""
-    total = time.process_time()
-    for task in Path("/proc/self/task").glob("*/children"):
-        for child in task.read_text().split():
-            fields = Path(f"/proc/{child}/stat").read_text().rsplit(")", 1)[1].split()
-            total += (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-    return total
 
 
 def endless_sizes(loader: Iterable[Any], label: str | int) -> Iterator[int]:
@@ -77,7 +68,7 @@ def headrace(source: str, raw: bool = False, endpoint: str = "", **options: Any)
         return steady(sizes, epochs * len(loader.dataset), warm_up) | {"first_batch": first_batch}
 
 
-def dataloader(folder: str, augments: bool = False) -> Result:
+def dataloader_recipe(folder: str) -> Result:
     """As torchvision's guide advises: its own decoder, uint8 tensors, v2 transforms."""
     import torch
     from torchvision.datasets import ImageFolder
@@ -86,9 +77,8 @@ def dataloader(folder: str, augments: bool = False) -> Result:
 
     torch.set_num_threads(1)
     steps = [v2.RandomResizedCrop(224, antialias=True), v2.RandomHorizontalFlip()]
-    if augments:
-        steps += [v2.RandAugment(), v2.ToDtype(torch.float32, scale=True)]
-        steps += [v2.Normalize(*MEAN_AND_STD, inplace=True), v2.RandomErasing(0.25, inplace=True)]
+    steps += [v2.RandAugment(), v2.ToDtype(torch.float32, scale=True)]
+    steps += [v2.Normalize(*MEAN_AND_STD, inplace=True), v2.RandomErasing(0.25, inplace=True)]
     dataset = ImageFolder(
         folder,
         v2.Compose(steps),

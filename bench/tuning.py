@@ -12,7 +12,8 @@ import numpy as np
 from PIL import Image
 
 import headrace as hr
-from harness import Figure, Setup, column, ratios, running, trial
+from harness import Figure, Setup, column, ratios, trial
+from servers import running
 
 SEARCH_SECONDS = 0.7
 

@@ -1,20 +1,17 @@
-"""CPU for each sample of decode + RandomResizedCrop(224) + flip, against PyTorch's DataLoader.
-
-The recipe adds RandAugment, Normalize and RandomErasing.
-"""
+"""Decode, crop, flip, RandAugment, Normalize and RandomErasing, against PyTorch's DataLoader."""
 
 from functools import partial
 
 from harness import Figure, Setup, column, ratios, trial
 
 
-def run(setup: Setup, augments: bool = False) -> list[Figure]:
+def run(setup: Setup) -> list[Figure]:
     files = str(setup.files())
-    ours = partial(trial, "headrace", source=files, output="torch", augments=augments)
+    ours = partial(trial, "headrace", source=files, output="torch", augments=True)
     results = setup.interleave(
         {
             "ours": ours,
-            "peer": partial(trial, "dataloader", folder=files, augments=augments),
+            "peer": partial(trial, "dataloader_recipe", folder=files),
             "control": ours,
         }
     )
@@ -24,11 +21,6 @@ def run(setup: Setup, augments: bool = False) -> list[Figure]:
         Figure("DataLoader with torchvision.io and v2, CPU a sample", column(peer, "cpu_ms"), "ms"),
         Figure("Headrace", column(mine, "rate"), "samples/s"),
         Figure("DataLoader", column(peer, "rate"), "samples/s"),
-        Figure(
-            "DataLoader's CPU over ours",
-            ratios(peer, mine, "cpu_ms"),
-            "x",
-            at_least=2 if augments else 1.5,
-        ),
+        Figure("DataLoader's CPU over ours", ratios(peer, mine, "cpu_ms"), "x", at_least=2),
         Figure("Control: our CPU over ours", ratios(results["control"], mine, "cpu_ms"), "x"),
     ]

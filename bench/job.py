@@ -1,0 +1,74 @@
+"""What a trial is asked to do. The peers' own environments import this too."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+CORES = len(os.sched_getaffinity(0))
+SIDE = 224
+
+# Contents and labels, each in the loader's own types, since converting them would cost it time.
+Batches = Iterator[tuple[Any, Any]]
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Samples sorted by class, so that a poor shuffle shows: photographs, or `size` random bytes.
+
+    The photographs repeat regardless of class, so that any stretch of them is as hard to decode.
+    Random samples begin with their label, which is how a token row has one.
+    """
+
+    name: str
+    count: int
+    classes: int
+    size: int = 0
+    photos: tuple[Path, ...] = ()
+
+    @property
+    def field(self) -> str:
+        return "jpg" if self.photos else "bin"
+
+    def label(self, number: int) -> int:
+        return number * self.classes // self.count
+
+    def path(self, number: int) -> str:
+        """Where a photograph lies among class folders."""
+        return f"{self.label(number):04}/{number:08}.jpg"
+
+    def sizes(self) -> list[int]:
+        """Of the samples, until they repeat."""
+        return [photo.stat().st_size for photo in self.photos] or [self.size]
+
+    def samples(self) -> Iterator[tuple[bytes, int]]:
+        random = np.random.default_rng(0)
+        for number in range(self.count):
+            label = self.label(number)
+            if self.photos:
+                yield self.photos[number % len(self.photos)].read_bytes(), label
+            else:
+                yield label.to_bytes(2, "little") + random.bytes(self.size - 2), label
+
+    def classes_in_a_uniform_batch(self, batch: int) -> float:
+        others = self.count - self.count / self.classes
+        missed = math.prod(max(others - n, 0) / (self.count - n) for n in range(batch))
+        return self.classes * (1 - missed)
+
+
+@dataclass(frozen=True)
+class Job:
+    """Batches of uint8 pictures, of stored bytes, of int64 tokens, or a stream that is dropped."""
+
+    work: Literal["pictures", "bytes", "tokens", "stream"]
+    corpus: Corpus
+    batch: int
+    seconds: float
+    source: str = ""
+    step_seconds: float = 0  # the trainer sleeps so long for each batch
+    one_epoch: bool = False  # timed from the opening on, with no warm-up
+    servers: dict[str, int] = field(default_factory=dict)  # process ids, by role

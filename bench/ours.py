@@ -1,0 +1,30 @@
+"""Headrace, as a trial runs it: with its defaults, unless a case says otherwise."""
+
+from typing import Any
+
+import headrace as hr
+from job import SIDE, Batches, Job
+
+
+def _open(job: Job, **options: Any) -> hr.Loader:
+    if job.work == "tokens":
+        tokens = hr.Tokens(job.source, job.corpus.size // 2, dtype="uint16")
+        return hr.Loader(tokens, job.batch, fields={"it": hr.Array("tokens")}, **options)
+    content: hr.Field = hr.Bytes(job.corpus.field)
+    if job.work == "pictures":
+        content = hr.Image("jpg", [hr.RandomResizedCrop(SIDE), hr.RandomHorizontalFlip()])
+    fields = {"it": content, "label": hr.Int("cls")}
+    return hr.Loader(hr.Dataset(job.source), job.batch, fields=fields, **options)
+
+
+def batches(job: Job, seeks: bool = False, **options: Any) -> Batches:
+    with _open(job, shuffle=True, **options) as loader:
+        try:
+            while True:
+                for batch in loader:
+                    content = batch["it"]
+                    yield content, content[:, 0] if job.work == "tokens" else batch["label"]
+        except GeneratorExit:
+            used = loader.stats().get("seek_tables_used", 0)
+            assert bool(used) == seeks, f"{used} pictures were decoded with a seek table"
+            raise
