@@ -48,3 +48,6 @@ def run(setup: Setup) -> Iterator[Comparison | Figure]:
         if result.has(key):
             values = column(result.rows[key].rounds, "utilisation")
             yield Figure(f"Utilisation, shaped like {shape.title}", values, "%", shape.target)
+            rates = column(result.rows[key].rounds, "rate")
+            nominal = [rate / shape.batch * shape.step_seconds * 100 for rate in rates]
+            yield Figure("  if a sleep that ends late counts as a stall", nominal, "%")

@@ -15,6 +15,7 @@ GATHERING = ("gather", "spdl")  # a batch at a time from a memory map, by code o
 def _cases(data: Data, job: Job) -> dict[str, Case]:
     tokens = job.work == "tokens"
     workers = [{"workers": count} for count in (0, CORES)]
+    tasks = [{"concurrency": count} for count in sorted({1, CORES})]
     mapped = partial(loader, job=job, source=data.flat)
 
     def from_its_own(title: str, peer: str) -> Case:
@@ -28,7 +29,7 @@ def _cases(data: Data, job: Job) -> dict[str, Case]:
         "gather": Case(
             "DataLoader, mmap, by batch", "peer", mapped("peers.dataloader.by_batch"), workers
         ),
-        "spdl": Case("SPDL, mmap, by batch", "peer", mapped("peers.spdl.by_batch")),
+        "spdl": Case("SPDL, mmap, by batch", "peer", mapped("peers.spdl.by_batch"), tasks),
         "litdata": from_its_own("LitData (chunk shuffle)", "litdata"),
         "streaming": from_its_own("MosaicML Streaming", "streaming"),
         "tfdata": Case(

@@ -26,14 +26,14 @@ class Calling(Dataset[Any]):
 
 def _by_sample(job: Job, get: Callable[[int], Any], collate: Collate, workers: int) -> Batches:
     sampler = (numbers.tolist() for numbers in shuffled_batches(job))
-    options = {"batch_sampler": sampler, "collate_fn": collate} | settings(workers)
-    yield from endless(job, DataLoader(Calling(get), **options))
+    options = settings(workers, collate)
+    yield from endless(job, DataLoader(Calling(get), batch_sampler=sampler, **options))
 
 
 def _by_batch(job: Job, get: Callable[[Any], Any], workers: int) -> Batches:
     """With automatic batching off, which is the guide's way to load in bulk."""
-    options = {"sampler": shuffled_batches(job), "collate_fn": lambda batch: batch}
-    yield from endless(job, DataLoader(Calling(get), None, **options | settings(workers)))
+    sampler = shuffled_batches(job)
+    yield from endless(job, DataLoader(Calling(get), None, sampler=sampler, **settings(workers)))
 
 
 def _from_files(job: Job, load: Callable[[str], Any]) -> Batches:

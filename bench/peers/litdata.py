@@ -24,8 +24,8 @@ def write(job: Job) -> None:
 def _load(job: Job, collate: Collate, workers: int) -> Batches:
     item_loader = litdata.TokensLoader(job.corpus.size // 2) if job.work == "tokens" else None
     dataset = litdata.StreamingDataset(job.source, item_loader=item_loader, shuffle=True)
-    options = {"batch_size": job.batch, "collate_fn": collate} | settings(workers)
-    yield from endless(job, litdata.StreamingDataLoader(dataset, **options))
+    options = settings(workers, collate)
+    yield from endless(job, litdata.StreamingDataLoader(dataset, batch_size=job.batch, **options))
 
 
 def batches(job: Job, workers: int = CORES) -> Batches:

@@ -54,7 +54,7 @@ def pictures(job: Job, decoder: str) -> Batches:
     return _pictures(job, lambda path, _: picture(Path(path).read_bytes()), torch.stack)
 
 
-def by_batch(job: Job) -> Batches:
+def by_batch(job: Job, concurrency: int) -> Batches:
     mapped = Mapped(job)
 
     def get(numbers: Any) -> tuple[Any, Any]:
@@ -62,4 +62,4 @@ def by_batch(job: Job) -> Batches:
         return contents.astype(np.int64) if job.work == "tokens" else contents, labels
 
     source = PipelineBuilder().add_source(shuffled_batches(job))
-    yield from _run(source.pipe(get, concurrency=CORES))
+    yield from _run(source.pipe(get, concurrency=concurrency))

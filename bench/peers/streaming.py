@@ -22,7 +22,7 @@ def _load(job: Job, collate: Collate, workers: int) -> Batches:
         return np.frombuffer(content, np.uint16) if job.work == "tokens" else content, sample["cls"]
 
     dataset = streaming.StreamingDataset(local=job.source, shuffle=True, batch_size=job.batch)
-    options = {"collate_fn": lambda samples: collate(list(map(pair, samples)))} | settings(workers)
+    options = settings(workers, lambda samples: collate(list(map(pair, samples))))
     yield from endless(job, DataLoader(dataset, job.batch, **options))
 
 

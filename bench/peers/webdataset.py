@@ -22,8 +22,7 @@ def _load(job: Job, shards: Sequence[str], collate: Collate, workers: int) -> Ba
         .map(lambda sample: (sample[field], int(sample["cls"])))
         .batched(job.batch, collation_fn=collate)
     )
-    options = {"collate_fn": lambda batch: batch} | settings(workers)
-    yield from endless(job, DataLoader(dataset, None, **options))
+    yield from endless(job, DataLoader(dataset, None, **settings(workers)))
 
 
 def batches(job: Job, workers: int = CORES, shards: Sequence[str] = ()) -> Batches:

@@ -15,13 +15,12 @@ torch.set_num_threads(1)  # as in a worker; idle threads would spin beside those
 # Below this, a pickle through the pipe is cheaper than a new piece of shared memory.
 SHARED_FROM_BYTES = 1 << 20
 
-Collate = Callable[[Sequence[Any]], tuple[Any, Any]]
+Collate = Callable[[list[Any]], Any]
 
 
-def settings(workers: int) -> dict[str, Any]:
-    if not workers:
-        return {}
-    return {"num_workers": workers, "persistent_workers": True, "multiprocessing_context": "fork"}
+def settings(workers: int, collate: Collate = lambda batch: batch) -> dict[str, Any]:
+    kept = {"persistent_workers": True, "multiprocessing_context": "fork"} if workers else {}
+    return {"num_workers": workers, "collate_fn": collate, **kept}
 
 
 def collate_bytes(samples: Sequence[Any]) -> tuple[Any, Any]:
