@@ -17,7 +17,8 @@ from typing import Any
 from harness import ROOT, Result
 from job import Job
 
-TIMEOUT_SECONDS = 600
+SETUP_SECONDS = 1800  # for an installation, or to write a dataset
+SLACK_SECONDS = 60  # a trial that overruns by so much has hung
 ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",  # or NumPy's idle threads spin into the first timings
     "TF_CPP_MIN_LOG_LEVEL": "2",
@@ -39,7 +40,7 @@ def _reason(log: str) -> str:
     return (errors or lines)[-1][:300]
 
 
-def output_of(*command: str | Path, given: bytes = b"") -> str:
+def output_of(*command: str | Path, given: bytes = b"", timeout: float = SETUP_SECONDS) -> str:
     """Files take the output, since a worker that outlives its parent would keep a pipe open."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+", errors="replace") as log:
         try:
@@ -54,9 +55,9 @@ def output_of(*command: str | Path, given: bytes = b"") -> str:
         except OSError as error:
             raise TrialError(str(error)) from error
         try:
-            process.communicate(given, TIMEOUT_SECONDS)
+            process.communicate(given, timeout)
         except subprocess.TimeoutExpired:
-            raise TrialError(f"not done after {TIMEOUT_SECONDS} s") from None
+            raise TrialError(f"not done after {timeout:.0f} s") from None
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -96,6 +97,7 @@ def launch(function: str, job: Job, **options: Any) -> Result:
     """`function` is named with its module, as "peers.dali.pictures"."""
     python = _python_for(function.split(".")[-2])
     order = pickle.dumps((function, job, options))
-    output = output_of(python, ROOT / "bench/measure.py", given=order)
+    timeout = job.seconds + SLACK_SECONDS if job.seconds else SETUP_SECONDS
+    output = output_of(python, ROOT / "bench/measure.py", given=order, timeout=timeout)
     result: Result = json.loads(output.splitlines()[-1])
     return result

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import signal
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
@@ -103,6 +104,7 @@ def main() -> int:
     if not photos:
         parser.error(f"{arguments.photos} holds no JPEG; name a folder that does with --photos")
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that trials and servers end too
     setup = Setup(photos, arguments.samples, arguments.rounds, arguments.seconds, arguments.only)
     print(f"{machine()}; {len(photos)} photographs repeated to {setup.samples} samples")
     report: dict[str, Any] = {"machine": machine(), "figures": [], "comparisons": []}

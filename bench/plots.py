@@ -13,7 +13,7 @@ COLOURS = {"ours": "#1f6fb2", "peer": "#8c96a0", "reference": "#d9b36c"}
 LEFT_OUT = ("control", "threads1", "threads2")
 TITLES = {
     "rate": "Samples a second (more is better)",
-    "cpu_ms": "Client CPU-ms a sample (less is better)",
+    "cpu_ms": "CPU-ms a sample (less is better)",
     "mib": "Peak memory, MiB",
     "shuffle": "Shuffle (1 is uniform)",
 }

@@ -26,9 +26,11 @@ def settings(workers: int, collate: Collate = lambda batch: batch) -> dict[str, 
 def collate_bytes(samples: Sequence[Any]) -> tuple[Any, Any]:
     """A large batch leaves its worker as one tensor in shared memory, and its sizes."""
     contents, labels = zip(*samples, strict=True)
-    sizes = list(map(len, contents))
-    if get_worker_info() is None or sum(sizes) < SHARED_FROM_BYTES:
+    if get_worker_info() is None:
         return list(contents), np.array(labels)
+    sizes = list(map(len, contents))
+    if sum(sizes) < SHARED_FROM_BYTES:
+        return list(map(bytes, contents)), np.array(labels)  # a memoryview cannot be pickled
     storage = torch.UntypedStorage._new_shared(sum(sizes))  # type: ignore[no-untyped-call]
     joined = torch.empty(0, dtype=torch.uint8).set_(storage)
     np.concatenate([np.frombuffer(content, np.uint8) for content in contents], out=joined.numpy())
