@@ -350,6 +350,7 @@ class PackOptions:
         shrink: int,
         quality: int,
         overwrite: bool,
+        seek: bool,
     ) -> None: ...
     def check_destination(self) -> None: ...
 

@@ -76,6 +76,7 @@ def pack(
     skip_damaged: bool = False,
     shrink: int | None = None,
     quality: int = 90,
+    seek: bool = True,
     overwrite: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> dict[str, int]:
@@ -102,6 +103,7 @@ def pack(
         shrink=0 if shrink is None else whole_number("shrink", shrink, 1),
         quality=whole_number("quality", quality),
         overwrite=flag("overwrite", overwrite),
+        seek=flag("seek", seek),
     )
     options = make_options()
     opened: Any = source
@@ -147,7 +149,7 @@ def _pack_through_cache(
     """An order needs all samples, so they are first packed as they come."""
     name = hashlib.sha256(os.fsencode(destination)).hexdigest()[:16]
     folder = Path(_core.cache_folder(), "packing", name)
-    as_they_come = {"shuffle": False, "sort": False, "shard_size": "256M"}
+    as_they_come = {"shuffle": False, "sort": False, "shard_size": "256M", "seek": False}
     with _scratch(folder):
         first = _pack_samples(
             samples,

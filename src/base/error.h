@@ -37,6 +37,10 @@ class Error : public std::exception {
 
   ErrorKind kind() const { return kind_; }
   const std::optional<RetryAdvice>& advice() const { return advice_; }
+  // Whether it says nothing about what was asked for.
+  bool is_inconclusive() const {
+    return kind_ == ErrorKind::kNetwork || kind_ == ErrorKind::kCancelled;
+  }
   const char* what() const noexcept override { return message_.c_str(); }
 
   // The same error, with "context: " in front.

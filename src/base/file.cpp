@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -43,6 +44,12 @@ size_t File::read_at(uint64_t offset, std::span<char> into) const {
     if (count > 0) done += count;
   }
   return done;
+}
+
+bool File::read_if_cached(uint64_t offset, std::span<char> into) const {
+  const iovec target{into.data(), into.size()};
+  return ::preadv2(descriptor(), &target, 1, static_cast<off_t>(offset), RWF_NOWAIT) ==
+         std::ssize(into);
 }
 
 void File::write_at(uint64_t offset, std::string_view bytes) const {

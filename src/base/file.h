@@ -42,6 +42,8 @@ class File {
   // Fills `into`, or less where the file ends. Returns the count.
   size_t read_at(uint64_t offset, std::span<char> into) const;
   void write_at(uint64_t offset, std::string_view bytes) const;
+  // Fills `into` if that takes no wait. False also where the file system cannot tell.
+  bool read_if_cached(uint64_t offset, std::span<char> into) const;
 
  private:
   Descriptor descriptor_;

@@ -67,7 +67,7 @@ nb::object convert(const ValueGroup& group) {
 }
 
 // Python's bytes own their memory, so these must be copied. Large ones are, without the GIL.
-nb::list convert_column(const std::vector<Value>& values, BytesMaker& maker) {
+nb::list convert_column(const std::vector<Value>& values, BytesMaker* maker) {
   constexpr size_t kLeastWorthwhile = 4 * kKiB;
   std::vector<std::pair<char*, std::string_view>> copies;
   nb::list list;
@@ -77,7 +77,9 @@ nb::list convert_column(const std::vector<Value>& values, BytesMaker& maker) {
       list.append(to_python(value));
       continue;
     }
-    const nb::object empty = maker.make(large->bytes.size(), values.size());
+    const nb::object empty =
+        maker != nullptr ? maker->make(large->bytes.size())
+                         : owned(PyBytes_FromStringAndSize(nullptr, std::ssize(large->bytes)));
     copies.emplace_back(PyBytes_AsString(empty.ptr()), large->bytes);
     list.append(empty);
   }
@@ -115,18 +117,6 @@ RawField::Value stored_value(nb::handle value, RawFields& storage) {
 }
 
 }  // namespace
-
-nb::object BytesMaker::make(size_t size, size_t in_batch) {
-  constexpr size_t kMostBatchesWatched = 64;
-  const auto is_unused = [&](size_t i) {
-    return i < made_.size() && Py_REFCNT(made_[i].ptr()) == 1;
-  };
-  // Those that the user keeps must not hide the ones behind them, nor may spare ones pile up.
-  while (is_unused(in_batch) || made_.size() > kMostBatchesWatched * in_batch) made_.pop_front();
-  if (is_unused(0)) made_.pop_front();
-  return made_.emplace_back(
-      owned(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size))));
-}
 
 RawFields stored_fields(nb::handle sample) {
   RawFields fields;
@@ -168,15 +158,16 @@ nb::object to_python(const Value& value) {
 }
 
 nb::dict to_python(const Batch& batch, BytesMaker* maker) {
-  BytesMaker for_once;
+  if (maker != nullptr) maker->take_back_unused();
   nb::dict columns;
   for (const Column& column : batch.columns) {
     const auto* tensor = std::get_if<Tensor>(&column.values);
     columns[to_text(column.name)] =
-        tensor != nullptr ? convert(*tensor)
-                          : nb::object(convert_column(std::get<std::vector<Value>>(column.values),
-                                                      maker != nullptr ? *maker : for_once));
+        tensor != nullptr
+            ? convert(*tensor)
+            : nb::object(convert_column(std::get<std::vector<Value>>(column.values), maker));
   }
+  if (maker != nullptr) maker->drop_surplus();
   return columns;
 }
 

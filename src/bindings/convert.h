@@ -2,8 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include <deque>
-
+#include "bindings/bytes_maker.h"
 #include "dataset/values/raw_field.h"
 #include "loader/batch.h"
 
@@ -14,19 +13,6 @@ nanobind::object to_text(std::string_view bytes);
 nanobind::list to_texts(const std::vector<std::string>& all);
 std::string from_text(nanobind::handle text);
 std::vector<std::string> from_texts(nanobind::handle texts);
-
-// Makes large `bytes`. It holds on to them, and frees each that has no other owner just before it
-// makes another. Were a batch's freed all at once, malloc would give the pages back to the system,
-// and taking them again costs as much as the rest of loading.
-class BytesMaker {
- public:
-  // Uninitialised. `in_batch` is how many there are in a batch.
-  nanobind::object make(size_t size, size_t in_batch);
-  void clear() { made_.clear(); }
-
- private:
-  std::deque<nanobind::object> made_;
-};
 
 // Tensors become NumPy arrays over the same memory.
 nanobind::object to_python(const Value& value);

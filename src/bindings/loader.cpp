@@ -109,7 +109,7 @@ void bind_handover(nb::module_& module) {
           "task"_a)
       .def("close", [](HandoverHandle& self) {
         self.handover->close();
-        self.bytes.clear();
+        self.bytes = {};
       });
 }
 
@@ -123,6 +123,7 @@ nb::dict stats(const Loader& self) {
   result["decode_seconds"] = stats.decode_seconds;
   result["bytes_read"] = stats.bytes_read;
   result["ranges_read"] = stats.ranges_read;
+  result["seek_tables_used"] = stats.seek_tables_used;
   result["retries"] = stats.retries;
   result["read_delay_seconds"] = stats.read_delay_seconds;
   result["window_bytes"] = stats.window_bytes;

@@ -22,7 +22,8 @@ using namespace nb::literals;
 void make_options(PackOptions* self, const nb::str& destination, OptionValues storage_options,
                   const std::string& format, const std::string& shard_size, bool shuffle,
                   uint64_t seed, bool sort, const nb::list& fields, const nb::list& where,
-                  bool skips_damaged, uint64_t shrink, uint64_t quality, bool overwrite) {
+                  bool skips_damaged, uint64_t shrink, uint64_t quality, bool overwrite,
+                  bool seek) {
   PackOptions options{from_text(destination),
                       std::move(storage_options),
                       parse_format(format),
@@ -35,7 +36,8 @@ void make_options(PackOptions* self, const nb::str& destination, OptionValues st
                       skips_damaged,
                       shrink,
                       quality,
-                      overwrite};
+                      overwrite,
+                      seek};
   options.validate();
   new (self) PackOptions(std::move(options));
 }
@@ -97,7 +99,7 @@ void bind_jobs(nb::module_& module) {
   nb::class_<PackOptions>(module, "PackOptions")
       .def("__init__", &make_options, "destination"_a, "storage_options"_a, "format"_a,
            "shard_size"_a, "shuffle"_a, "seed"_a, "sort"_a, "fields"_a, "where"_a,
-           "skips_damaged"_a, "shrink"_a, "quality"_a, "overwrite"_a)
+           "skips_damaged"_a, "shrink"_a, "quality"_a, "overwrite"_a, "seek"_a)
       .def("check_destination", [](const PackOptions& self) {
         without_gil([&] {
           const PackFolder folder = open_pack_destination(self);

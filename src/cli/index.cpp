@@ -8,22 +8,27 @@ namespace {
 struct IndexArguments {
   DatasetArguments dataset;
   bool refresh = false;
+  bool seek = false;
   bool json = false;
 };
 
 void index(const IndexArguments& arguments) {
-  const std::vector<IndexReport> reports = make_indexes(
-      arguments.dataset.parsed(), arguments.refresh, ProgressBar("Indexing").callback());
+  const std::vector<IndexReport> reports =
+      make_indexes(arguments.dataset.parsed(),
+                   {arguments.refresh, arguments.seek, ProgressBar("Indexing").callback(),
+                    ProgressBar("Seek tables").callback()});
   Json all = Json::array();
   for (const IndexReport& report : reports) {
     print_warnings(report.warnings);
     all.push_back({{"index", report.index_url},
                    {"index_bytes", report.index_bytes},
+                   {"seek_bytes", report.seek_bytes},
                    {"shards", report.shards},
                    {"samples", report.samples}});
     if (!arguments.json) {
-      fmt::print("{}: {} samples in {} shard{}, {}\n", report.index_url, report.samples,
-                 report.shards, report.shards == 1 ? "" : "s", format_size(report.index_bytes));
+      fmt::print("{}: {} samples in {} shard{}, {}{}\n", report.index_url, report.samples,
+                 report.shards, report.shards == 1 ? "" : "s", format_size(report.index_bytes),
+                 report.seek_bytes > 0 ? " with seek tables" : "");
     }
   }
   if (arguments.json) print_json({{"indexes", all}});
@@ -38,6 +43,8 @@ void add_index(Command& program) {
   command.option("-o,--output", arguments->dataset.options.index,
                  "Write it to this file or folder instead");
   command.flag("--refresh", arguments->refresh, "Scan again, and accept shards that have changed");
+  command.flag("--seek", arguments->seek,
+               "Add seek tables, with which crops of JPEGs decode faster");
   command.flag("--json", arguments->json, "Print the result as JSON");
   command.on_run([arguments] { index(*arguments); });
 }

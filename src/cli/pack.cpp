@@ -15,6 +15,7 @@ struct PackArguments {
   std::string fields;
   std::vector<std::string> source_options;
   std::vector<std::string> destination_options;
+  bool no_seek = false;
   bool json = false;
 };
 
@@ -26,6 +27,7 @@ void pack(PackArguments arguments) {
   PackOptions& options = arguments.options;
   options.destination = arguments.places.back();
   options.format = parse_format(arguments.format);
+  options.seek_tables = !arguments.no_seek;
   options.shard_size = parse_size(arguments.shard_size);
   for (const std::string_view name : split(arguments.fields, ',')) {
     if (!trim(name).empty()) options.fields.emplace_back(trim(name));
@@ -74,6 +76,7 @@ void add_pack(Command& program) {
                "Decode every sample, and leave out those that `verify` would list");
   command.option("--shrink", options.shrink, "Shrink pictures to this shorter side");
   command.option("--quality", options.quality, "Of shrunk JPEG and WebP pictures");
+  command.flag("--no-seek", arguments->no_seek, "Build no seek tables for JPEGs");
   command.flag("--overwrite", options.overwrite, "Replace an earlier pack in the destination");
   arguments->source.add_options_to(command, "--source-format");
   command.option("--index", arguments->source.options.index,

@@ -12,6 +12,7 @@ struct FieldFilter {
   bool pictures = false;
   bool key = false;
   std::set<std::string, std::less<>> names;
+  bool seek_tables = false;
 
   static FieldFilter everything() { return {.all = true, .key = true}; }
 };

@@ -64,6 +64,17 @@ Dataset::Dataset(DatasetOptions options, const Progress& progress,
     open_shards(progress);
     open_tables(start_pyarrow);
   }
+  describe_shards();
+}
+
+Dataset::Dataset(DatasetOptions options, const std::shared_ptr<Store>& store, IndexedFolder folder)
+    : options_(std::move(options)) {
+  keep(store);
+  add_shards(store, std::move(folder));
+  describe_shards();
+}
+
+void Dataset::describe_shards() {
   number_samples();
   number_classes();
 
@@ -108,6 +119,7 @@ void Dataset::open_shards(const Progress& progress) {
 
 void Dataset::add_shards(const std::shared_ptr<Store>& store, IndexedFolder folder) {
   std::ranges::move(folder.warnings, std::back_inserter(warnings_));
+  const StoreTraits index_traits = folder.index->store().traits(folder.index->file().path);
   for (IndexedFolder::Shard& found : folder.shards) {
     const ShardInfo& info = folder.index->shards()[found.entry];
     const bool is_folder = info.format == FormatId::kFolder;
@@ -121,6 +133,8 @@ void Dataset::add_shards(const std::shared_ptr<Store>& store, IndexedFolder fold
                 .entry = found.entry,
                 .info = &info,
                 .format = &format_of(info.format),
+                .offers_seek_tables =
+                    info.seek_bytes > 0 && (index_traits.is_local || index_traits.is_daemon),
                 .label_wins = !options_.labels.empty() ||
                               (info.format == FormatId::kManifest && !info.classes.empty())};
     if (shard.format->members_are_files) {
@@ -264,6 +278,8 @@ void Dataset::fetch_pages(std::span<const uint64_t> numbers, std::span<const Sha
     wanted[shard.index.get()].push_back(shard.item(Section::kEntries, number));
     if (shard.reads_keys(filter))
       wanted[shard.index.get()].push_back(shard.item(Section::kKeys, number));
+    if (filter.seek_tables && shard.offers_seek_tables)
+      wanted[shard.index.get()].push_back(shard.item(Section::kSeek, number));
   }
   const std::vector<std::pair<const Index*, std::vector<Index::Item>>> fetches(wanted.begin(),
                                                                                wanted.end());

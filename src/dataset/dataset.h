@@ -16,6 +16,8 @@ class Dataset {
   // `start_pyarrow` is called on this thread, if a source turns out to be Parquet.
   explicit Dataset(DatasetOptions options, const Progress& progress = {},
                    const std::function<std::shared_ptr<Bridge>()>& start_pyarrow = {});
+  // Of shards that are indexed already, and are no Parquet.
+  Dataset(DatasetOptions options, const std::shared_ptr<Store>& store, IndexedFolder folder);
 
   uint64_t size() const { return size_; }
   const std::vector<Shard>& shards() const { return shards_; }
@@ -52,6 +54,7 @@ class Dataset {
   void add_shards(const std::shared_ptr<Store>& store, IndexedFolder folder);
   void keep(const std::shared_ptr<Store>& store);
   void open_tables(const std::function<std::shared_ptr<Bridge>()>& start_pyarrow);
+  void describe_shards();
   void number_samples();
   void number_classes();
   void adopt_stored_classes();

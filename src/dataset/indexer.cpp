@@ -81,7 +81,7 @@ class Indexer::Build {
     const AdvisoryLock lock = cache_.lock();
     if (auto built = request_.refresh ? nullptr : cached()) return built;  // by another rank
     cache_.prune();
-    return write(cache_.path_of(key_), beside, {});
+    return write(cache_.path_of(key_), beside, {}, /*keeps_seek_tables=*/false);
   }
 
   std::shared_ptr<Index> into_file(const std::string& path, const std::shared_ptr<Index>& old) {
@@ -93,7 +93,7 @@ class Indexer::Build {
       if (!names.contains(info.name) && !should_be_listed(info, listing_, request_))
         others.push_back({old, entry, info});
     }
-    return write(path, old, std::move(others));
+    return write(path, old, std::move(others), /*keeps_seek_tables=*/true);
   }
 
  private:
@@ -193,10 +193,10 @@ class Indexer::Build {
   }
 
   std::shared_ptr<Index> write(const std::string& path, const std::shared_ptr<Index>& users,
-                               std::vector<Origin> others) {
+                               std::vector<Origin> others, bool keeps_seek_tables) {
     std::vector<std::shared_ptr<Index>> earlier = earlier_indexes();
     users_ = users;
-    if (users && users->is_on_this_host()) earlier.push_back(users);
+    if (users && users->is_on_this_host()) earlier.insert(earlier.begin(), users);
     if (request_.refresh) earlier.clear();
 
     std::vector<Origin> origins;
@@ -213,9 +213,17 @@ class Indexer::Build {
     std::ranges::move(others, std::back_inserter(origins));
     std::vector<ShardInfo> infos;
     infos.reserve(origins.size());
-    for (Origin& origin : origins) infos.push_back(std::move(origin.info));
+    std::vector<std::string_view> seek_tables;
+    for (Origin& origin : origins) {
+      if (!keeps_seek_tables) origin.info.drop_seek_tables();
+      if (origin.info.seek_bytes > 0)
+        seek_tables.push_back(origin.index->seek_tables_of(origin.entry));
+      infos.push_back(std::move(origin.info));
+    }
     write_index(
-        path, infos, [&](size_t i) { return pages_of(origins[i], i); }, AtomicFile::Sync::kYes);
+        path, infos,
+        [&](size_t i) { return pages_of(origins[i], i).substr(0, infos[i].pages_size()); },
+        AtomicFile::Sync::kYes, seek_tables);
     for (const size_t i : missing) cache_.remove_part(key_of(listing_.shards[i]));
     return Index::open_local(path);
   }

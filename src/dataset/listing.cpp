@@ -204,7 +204,7 @@ void require_finished(Store& store, const Listing& listing) {
     const Object mark = store.stat(path_in(store, listing.folder, kUnfinishedName)).object;
     start = read_now(store, mark, 0, std::min<uint64_t>(mark.size, kUnfinishedStart.size()));
   } catch (const Error& error) {  // servers have many ways to say "not there"
-    if (error.kind() == ErrorKind::kNetwork || error.kind() == ErrorKind::kCancelled) throw;
+    if (error.is_inconclusive()) throw;
   }
   if (start == kUnfinishedStart) fail_unfinished(store, listing.folder);
 }

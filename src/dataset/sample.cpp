@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "dataset/values/convert.h"
 #include "dataset/values/row.h"
 
 namespace headrace {
@@ -18,7 +19,8 @@ uint64_t Shard::largest_buffer() const {
   if (info->samples == 0) return 0;
   const uint64_t gaps =
       format->members_are_files || info->most_members == 0 ? 0 : info->most_members - 1;
-  return info->largest_sample + info->most_members * format->lead_bytes + gaps * kLargestGap;
+  return info->largest_sample + info->most_members * format->lead_bytes + gaps * kLargestGap +
+         (offers_seek_tables ? info->largest_sample / kDataForEachSeekByte : 0);
 }
 
 std::string Shard::key_of(uint64_t number) const {
@@ -45,6 +47,9 @@ Sample::Sample(const Shard& shard, uint64_t number, SampleEntry entry, const Fie
   }
   choose_pieces(filter);
   row_at_ = std::exchange(bytes_, bytes_ + row_.size());
+  if (filter.seek_tables && shard.offers_seek_tables)
+    seek_tables_ = shard.index->find_seek_tables(shard.item(Section::kSeek, number));
+  bytes_ += seek_tables_.size;
 }
 
 std::string_view Sample::key(const RawFields& unpacked) const {
@@ -95,7 +100,24 @@ void Sample::add_ranges(char* buffer, std::vector<Range>& ranges) {
   add_range(ranges, open);
 }
 
+Range Sample::seek_tables_range(char* buffer) const {
+  if (seek_tables_.size == 0) return {};
+  return {&shard_->index->file(),
+          seek_tables_.offset,
+          {buffer + bytes_ - seek_tables_.size, seek_tables_.size}};
+}
+
 RawFields Sample::unpack(const char* buffer) const {
+  RawFields fields = unpack_narrow(buffer);
+  for (RawField& field : fields) {
+    auto* array = std::get_if<RawField::Array>(&field.value);
+    if (array != nullptr && std::exchange(array->is_narrow, false))
+      field.value = as_arrays(field.value, DType::kInt64, fields);
+  }
+  return fields;
+}
+
+RawFields Sample::unpack_narrow(const char* buffer) const {
   if (damage_) throw Error(*damage_);
   RawFields fields;
   fields.reserve(pieces_.size() + 1);
@@ -107,7 +129,7 @@ RawFields Sample::unpack(const char* buffer) const {
                             {buffer + piece.at, shard_->format->lead_bytes + piece.member.size}},
                            fields);
   }
-  unpack_row({buffer + row_at_, bytes_ - row_at_}, shard_->field_names, fields);
+  unpack_row({buffer + row_at_, bytes_ - seek_tables_.size - row_at_}, shard_->field_names, fields);
   if (label_) {
     const auto is_label = [](const RawField& field) { return field.name == kLabelField; };
     if (shard_->label_wins) std::erase_if(fields, is_label);

@@ -21,6 +21,8 @@ struct Shard {
   const ShardInfo* info = nullptr;
   const Format* format = nullptr;
   uint64_t first_sample = 0;
+  // It has some, on a store where reading them costs no request of its own.
+  bool offers_seek_tables = false;
   bool label_wins = false;  // over a stored field of the same name
   std::vector<std::string> field_names;
   std::vector<int64_t> class_numbers;  // the dataset's, for each of the shard's; or none
@@ -63,8 +65,16 @@ class Sample {
   // Once only. It also moves the fields that came with the entry into the buffer.
   void add_ranges(char* buffer, std::vector<Range>& ranges);
 
+  // On the store of the shard's index, and empty without any. They may be left unread.
+  Range seek_tables_range(char* buffer) const;
+  std::string_view seek_tables(const char* buffer) const {
+    return {buffer + bytes_ - seek_tables_.size, seek_tables_.size};
+  }
+
   // Checks the filled buffer, and splits it into the wanted fields (and perhaps more).
   RawFields unpack(const char* buffer) const;
+  // The same, but narrow arrays stay so, for a caller who copies them anyway.
+  RawFields unpack_narrow(const char* buffer) const;
 
   // The names of all its fields, wanted or not, given what unpack() returned.
   std::vector<std::string> field_names(const RawFields& unpacked) const;
@@ -92,6 +102,7 @@ class Sample {
   std::vector<Object> files_;  // one for each piece, where pieces are files
   std::string row_;
   uint64_t row_at_ = 0;  // in the buffer, behind the pieces
+  Extent seek_tables_;   // in the index; in the buffer they come last
   uint64_t bytes_ = 0;
   std::shared_ptr<const Error> damage_;
 };

@@ -114,7 +114,7 @@ std::optional<Object> find_dali_index(Store& store, const Object& shard) {
     try {
       found[i] = store.stat(paths[i]);
     } catch (const Error& error) {  // servers have many ways to say "not there"
-      if (error.kind() == ErrorKind::kNetwork || error.kind() == ErrorKind::kCancelled) throw;
+      if (error.is_inconclusive()) throw;
     }
   });
   for (std::optional<Entry>& entry : found) {

@@ -22,6 +22,11 @@ class Codec {
   // The most by which it can shrink the picture while decoding: a power of two.
   virtual int largest_reduction() const { return 1; }
 
+  // A seek table makes crops quicker, and changes no pixel. Empty where `bytes` can have none.
+  virtual std::string make_seek_table(std::string_view /*bytes*/) { return {}; }
+  // After open(): whether one of these is the picture's.
+  virtual bool adopt_seek_table(std::string_view /*tables*/) { return false; }
+
   // The pixels of `box`, which is measured in the reduced picture.
   virtual Pixels decode(const Box& box, int reduction, Canvas& canvas) = 0;
 

@@ -11,7 +11,10 @@
 // clang-format on
 
 #include "base/error.h"
+#include "base/units.h"
 #include "decode/codec.h"
+#include "decode/jpeg/seek_table.h"
+#include "decode/jpeg/splicer.h"
 
 namespace headrace {
 namespace {
@@ -20,6 +23,13 @@ using namespace std::string_view_literals;
 
 // A progressive JPEG with thousands of scans is a way to burn CPU, not a picture.
 constexpr int kMostScans = 500;
+
+// Upsampled colour differs at the edge of a crop, so the edge is kept so many pixels from the box.
+constexpr int kSideMargin = 8;
+constexpr int kTopMargin = 2;
+
+constexpr size_t kSmallestSpliced = 4 * kKiB;
+constexpr size_t kLargestSplicerKept = 8 * kMiB;
 
 // Turns libjpeg's errors into exceptions, by way of longjmp, since C code cannot be unwound.
 class ErrorTrap {
@@ -90,20 +100,15 @@ class JpegCodec final : public Codec {
   ~JpegCodec() override { jpeg_destroy_decompress(&state_); }
 
   Size open(std::string_view bytes) override {
-    // A fresh state: a kept one would lend the last picture's tables to a picture that lacks its
-    // own.
-    jpeg_destroy_decompress(&state_);
-    trap_.guard([&] {
-      jpeg_create_decompress(&state_);
-      state_.progress = &monitor_;
-      jpeg_mem_src(&state_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
-      jpeg_read_header(&state_, TRUE);
-    });
+    bytes_ = bytes;
+    marks_.step = 0;
+    read_header(bytes);
     // A crop may lie above a cut, so look for the end marker, which coded data cannot contain.
     header_ = bytes.substr(0, bytes.size() - state_.src->bytes_in_buffer);
     if (bytes.substr(header_.size()).rfind("\xff\xd9") == std::string_view::npos) {
       fail(ErrorKind::kData, "the JPEG is cut short: it has no end marker");
     }
+    layout_ = bytes.size() < kSmallestSpliced ? std::nullopt : jpeg::Layout::parse(bytes);
     return {static_cast<int>(state_.image_width), static_cast<int>(state_.image_height)};
   }
 
@@ -122,7 +127,51 @@ class JpegCodec final : public Codec {
 
   int largest_reduction() const override { return 8; }
 
+  std::string make_seek_table(std::string_view bytes) override {
+    if (!bytes.starts_with("\xff\xd8")) return {};
+    if (!walker_) walker_ = std::make_unique<jpeg::ScanWalker>();
+    return jpeg::make_seek_table(bytes, *walker_);
+  }
+
+  bool adopt_seek_table(std::string_view tables) override {
+    return layout_ && jpeg::read_seek_table(tables, bytes_, *layout_, marks_);
+  }
+
   Pixels decode(const Box& box, int reduction, Canvas& canvas) override {
+    const std::optional<jpeg::Splicer::Part> part = cut_out(box, reduction);
+    if (!part) return decode_rows(box, reduction, canvas);
+    read_header(part->jpeg);
+    return decode_rows(
+        {box.left - part->left / reduction, box.top - part->top / reduction, box.width, box.height},
+        reduction, canvas);
+  }
+
+ private:
+  // Into a fresh state: a kept one would lend the last picture's tables to one that lacks its own.
+  void read_header(std::string_view bytes) {
+    jpeg_destroy_decompress(&state_);
+    trap_.guard([&] {
+      jpeg_create_decompress(&state_);
+      state_.progress = &monitor_;
+      jpeg_mem_src(&state_, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+      jpeg_read_header(&state_, TRUE);
+    });
+  }
+
+  std::optional<jpeg::Splicer::Part> cut_out(const Box& box, int reduction) {
+    if (!layout_) return std::nullopt;
+    if (!splicer_ || splicer_->capacity() > std::max(kLargestSplicerKept, 8 * bytes_.size()))
+      splicer_ = std::make_unique<jpeg::Splicer>();
+    const int side = state_.max_h_samp_factor > 1 ? kSideMargin : 0;
+    const int above = state_.max_v_samp_factor > 1 ? kTopMargin : 0;
+    const int left = std::max(box.left - side, 0) * reduction;
+    const int top = std::max(box.top - above, 0) * reduction;
+    const int right = std::min((box.left + box.width + side) * reduction, layout_->size.width);
+    const int bottom = std::min((box.top + box.height + above) * reduction, layout_->size.height);
+    return splicer_->cut(*layout_, marks_, {left, top, right - left, bottom - top});
+  }
+
+  Pixels decode_rows(const Box& box, int reduction, Canvas& canvas) {
     const bool has_inks =
         state_.jpeg_color_space == JCS_CMYK || state_.jpeg_color_space == JCS_YCCK;
     state_.out_color_space = has_inks ? JCS_CMYK : JCS_EXT_RGBA;
@@ -131,8 +180,7 @@ class JpegCodec final : public Codec {
     JDIMENSION width = 0;
     trap_.guard([&] {
       jpeg_start_decompress(&state_);
-      // Upsampled colour differs at the edge of a crop, so the edge is kept away from the box.
-      int margin = state_.max_h_samp_factor > 1 ? 8 : 0;
+      int margin = state_.max_h_samp_factor > 1 ? kSideMargin : 0;
       // libjpeg-turbo 2.1 crops wrongly where it scales a picture with rarer sampling, such as 4x2.
       if (std::max(state_.max_h_samp_factor, state_.max_v_samp_factor) > 2)
         margin = JPEG_MAX_DIMENSION;
@@ -159,11 +207,15 @@ class JpegCodec final : public Codec {
     return pixels;
   }
 
- private:
   ErrorTrap trap_;
   jpeg_progress_mgr monitor_{};
   jpeg_decompress_struct state_{};
+  std::string_view bytes_;
   std::string_view header_;
+  std::optional<jpeg::Layout> layout_;
+  jpeg::Marks marks_;
+  std::unique_ptr<jpeg::Splicer> splicer_;
+  std::unique_ptr<jpeg::ScanWalker> walker_;
 };
 
 }  // namespace

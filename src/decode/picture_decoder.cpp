@@ -87,6 +87,7 @@ PicturePlan PictureDecoder::decode(const StoredPicture& picture, const PictureRe
   if (result == nullptr) return plan;
 
   const bool is_upright = orientation == 1;
+  plan.had_seek_table = is_upright && codec.adopt_seek_table(picture.seek_tables);
   const int reduction =
       is_upright && !recipe.exact ? reduction_for(passes[0], codec.largest_reduction()) : 1;
   const Box needed = resampler_.prepare(passes[0], reduction);

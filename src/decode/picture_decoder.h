@@ -31,13 +31,15 @@ bool looks_like_picture(std::string_view bytes);
 
 struct StoredPicture {
   std::string_view bytes;
-  Shape shape;  // where the bytes are plain pixels
+  Shape shape;                   // where the bytes are plain pixels
+  std::string_view seek_tables;  // unchecked; one may be this picture's
 };
 
 // What was drawn for one picture.
 struct PicturePlan {
   Size input;  // upright
   std::vector<Pass> passes;
+  bool had_seek_table = false;
 
   Size output() const { return passes.back().output(); }
 };
@@ -63,6 +65,9 @@ class PictureDecoder {
   // These read only the header.
   Size size_of(std::string_view bytes) { return codec_for(bytes).open(bytes); }
   int orientation_of(std::string_view bytes);
+
+  // For any bytes; empty where they can have none.
+  std::string make_seek_table(std::string_view bytes) { return jpeg_->make_seek_table(bytes); }
 
  private:
   Codec& codec_for(std::string_view bytes);

@@ -228,6 +228,12 @@ Scaling scaling_of(std::span<const Transform> transforms) {
   return scaling;
 }
 
+bool crops(std::span<const Transform> transforms) {
+  return std::ranges::any_of(flattened(transforms), [](const Transform* step) {
+    return is_any_of<CenterCrop, RandomCrop, RandomResizedCrop>(*step);
+  });
+}
+
 bool works_on_floats(std::span<const Transform> transforms) {
   const std::span late(std::ranges::find_if(transforms, is_scaling), transforms.end());
   return std::ranges::any_of(flattened(late),

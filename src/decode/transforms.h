@@ -26,6 +26,9 @@ Scaling scaling_of(std::span<const Transform> transforms);
 // Whether a step works on floats, so that the scaling cannot be left for later.
 bool works_on_floats(std::span<const Transform> transforms);
 
+// Whether a step may take only a part of the picture.
+bool crops(std::span<const Transform> transforms);
+
 // Whether it is a ToDtype or a Normalize.
 bool is_scaling(const Transform& transform);
 

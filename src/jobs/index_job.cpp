@@ -7,6 +7,7 @@
 
 #include "base/host.h"
 #include "base/path.h"
+#include "jobs/seek_job.h"
 #include "store/local/local_store.h"
 #include "store/open.h"
 #include "store/writer.h"
@@ -15,18 +16,36 @@ namespace headrace {
 namespace {
 
 IndexReport report_on(IndexedFolder folder) {
-  IndexReport report{folder.index->url(), folder.index->file().size, folder.shards.size(), 0,
-                     std::move(folder.warnings)};
-  for (const IndexedFolder::Shard& shard : folder.shards)
+  IndexReport report{
+      folder.index->url(),       folder.index->file().size, folder.shards.size(), 0, 0,
+      std::move(folder.warnings)};
+  for (const IndexedFolder::Shard& shard : folder.shards) {
     report.samples += folder.index->shards()[shard.entry].samples;
+    report.seek_bytes += folder.index->shards()[shard.entry].seek_bytes;
+  }
   return report;
 }
 
+// Indexes the sources on one store.
+struct IndexJob {
+  const StoreSources& sources;
+  const DatasetOptions& dataset;
+  const IndexOptions& options;
+  IndexRequest request;
+  Indexer indexer{sources.store, request, cache_folder, options.on_scan};
+
+  // Its index is a local file.
+  IndexReport finish(IndexedFolder folder) const {
+    if (!options.seek_tables) return report_on(std::move(folder));
+    return report_on(add_seek_tables(sources.store, std::move(folder), dataset, options.on_seek));
+  }
+};
+
 // Writes the index to a path on any store, by way of a local file.
-IndexReport save(Indexer& indexer, Listing listing, Store& target, const std::string& path) {
+IndexReport save(IndexJob& job, Listing listing, Store& target, const std::string& path) {
   if (target.traits(path).is_local) {
     make_folders(std::string(parent_path(path)));
-    return report_on(indexer.save(std::move(listing), path));
+    return job.finish(job.indexer.save(std::move(listing), path));
   }
   const std::string local = join_path(cache_folder(), temporary_name());
   const std::unique_ptr<const std::string, void (*)(const std::string*)> remover(
@@ -38,7 +57,7 @@ IndexReport save(Indexer& indexer, Listing listing, Store& target, const std::st
     files.put(local, read_now(target, old->object, 0, old->object.size));
   }
   try {
-    IndexReport report = report_on(indexer.save(std::move(listing), local));
+    IndexReport report = job.finish(job.indexer.save(std::move(listing), local));
     ObjectWriter writer(target, path);
     writer.append(Mapping(File::open(local, O_RDONLY)).bytes());
     writer.commit();
@@ -52,26 +71,28 @@ IndexReport save(Indexer& indexer, Listing listing, Store& target, const std::st
   }
 }
 
-IndexReport save_to_output(Indexer& indexer, Listing listing, const DatasetOptions& options) {
+IndexReport save_to_output(IndexJob& job, Listing listing) {
+  const DatasetOptions& options = job.dataset;
   const Url url = Url::parse(options.index);
   const std::shared_ptr<Store> target =
       open_store(url, StoreOptions::parse(options.storage_options));
   const std::optional<Entry> there = stat_if_there(*target, url.path);
   const bool is_folder =
       options.index.ends_with('/') || (there && there->type == Entry::Type::kFolder);
-  return save(indexer, std::move(listing), *target,
+  return save(job, std::move(listing), *target,
               is_folder ? join_path(url.path, kIndexName) : url.path);
 }
 
 // Nothing where the data's folder cannot be written.
-std::optional<std::vector<IndexReport>> save_beside(Indexer& indexer, const StoreSources& sources) {
+std::optional<std::vector<IndexReport>> save_beside(IndexJob& job) {
+  const StoreSources& sources = job.sources;
   const StoreTraits traits = sources.store->traits("");
   if (traits.is_daemon || !traits.can_list) return std::nullopt;
   std::vector<IndexReport> reports;
   for (Listing& listing : group_sources(*sources.store, sources.paths)) {
     const std::string path = join_path(listing.folder, kIndexName);
     try {
-      reports.push_back(save(indexer, std::move(listing), *sources.store, path));
+      reports.push_back(save(job, std::move(listing), *sources.store, path));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kDenied) throw;
       return std::nullopt;
@@ -80,12 +101,23 @@ std::optional<std::vector<IndexReport>> save_beside(Indexer& indexer, const Stor
   return reports;
 }
 
-std::vector<IndexReport> keep_in_cache(const StoreSources& sources, const IndexRequest& request,
-                                       const Progress& progress) {
+[[noreturn]] void fail_without_place(const StoreSources& sources) {
+  fail(ErrorKind::kUsage,
+       "{}: seek tables cannot be written there; run this where the data can be written, or choose "
+       "another place with --output",
+       sources.store->url(sources.paths.front()));
+}
+
+std::vector<IndexReport> keep_in_cache(const IndexJob& job) {
+  const bool wants_tables = job.options.seek_tables;
+  if (wants_tables && job.sources.store->traits("").is_daemon) fail_without_place(job.sources);
   std::vector<IndexReport> reports;
-  for (IndexedFolder& folder : open_sources(sources, request, nullptr, progress)) {
-    reports.push_back(report_on(std::move(folder)));
-    if (file_name(reports.back().index_url) != kIndexName) {
+  for (IndexedFolder& folder :
+       open_sources(job.sources, job.request, nullptr, job.options.on_scan)) {
+    const bool is_beside = file_name(folder.index->url()) == kIndexName;
+    if (wants_tables && is_beside) fail_without_place(job.sources);
+    reports.push_back(job.finish(std::move(folder)));
+    if (!is_beside) {
       reports.back().warnings.emplace_back(
           "the index cannot be written beside the data, so it is kept in the cache; --output "
           "chooses another place");
@@ -96,28 +128,27 @@ std::vector<IndexReport> keep_in_cache(const StoreSources& sources, const IndexR
 
 }  // namespace
 
-std::vector<IndexReport> make_indexes(const DatasetOptions& options, bool refresh,
-                                      const Progress& progress) {
-  IndexRequest request = options.index_request();
+std::vector<IndexReport> make_indexes(const DatasetOptions& dataset, const IndexOptions& options) {
+  IndexRequest request = dataset.index_request();
   request.is_explicit = true;
-  request.refresh = refresh;
-  const std::vector<StoreSources> groups = shards_by_store(options);
+  request.refresh = options.refresh;
+  const std::vector<StoreSources> groups = shards_by_store(dataset);
   std::vector<IndexReport> reports;
   try {
     for (const StoreSources& sources : groups) {
-      Indexer indexer(sources.store, request, cache_folder, progress);
-      if (!options.index.empty()) {
+      IndexJob job{sources, dataset, options, request};
+      if (!dataset.index.empty()) {
         std::vector<Listing> listings = group_sources(*sources.store, sources.paths);
         if (groups.size() > 1 || listings.size() > 1)
           fail(ErrorKind::kUsage, "--output takes one folder, one glob, or shards of one folder");
-        return {save_to_output(indexer, std::move(listings.front()), options)};
+        return {save_to_output(job, std::move(listings.front()))};
       }
-      std::optional<std::vector<IndexReport>> made = save_beside(indexer, sources);
-      if (!made) made = keep_in_cache(sources, request, progress);
+      std::optional<std::vector<IndexReport>> made = save_beside(job);
+      if (!made) made = keep_in_cache(job);
       std::ranges::move(*made, std::back_inserter(reports));
     }
   } catch (const Error& error) {
-    throw options.with_remedy(error);
+    throw dataset.with_remedy(error);
   }
   return reports;
 }

@@ -9,12 +9,19 @@ struct IndexReport {
   uint64_t index_bytes = 0;
   uint64_t shards = 0;
   uint64_t samples = 0;
+  uint64_t seek_bytes = 0;  // of its seek tables
   std::vector<std::string> warnings;
+};
+
+struct IndexOptions {
+  bool refresh = false;
+  bool seek_tables = false;
+  Progress on_scan;  // in bytes
+  Progress on_seek;  // in samples
 };
 
 // `headrace index`: one index for each folder among the sources. It goes to `options.index`, else
 // beside the data, else (where that cannot be written) into the cache of this host or the daemon.
-std::vector<IndexReport> make_indexes(const DatasetOptions& options, bool refresh,
-                                      const Progress& progress);
+std::vector<IndexReport> make_indexes(const DatasetOptions& dataset, const IndexOptions& options);
 
 }  // namespace headrace

@@ -23,10 +23,6 @@ struct Run {
   std::vector<std::function<void()>> steps;
 };
 
-bool concerns_one_sample(const Error& error) {
-  return error.kind() != ErrorKind::kNetwork && error.kind() != ErrorKind::kCancelled;
-}
-
 Run prepare_run(const Dataset& dataset, const SampleWalk& walk, uint64_t begin, uint64_t end,
                 BufferPool& pool) {
   std::vector<uint64_t> numbers;
@@ -36,7 +32,7 @@ Run prepare_run(const Dataset& dataset, const SampleWalk& walk, uint64_t begin, 
   try {
     all = dataset.read_all(numbers, walk.filter, pool);
   } catch (const Error& error) {
-    if (!concerns_one_sample(error)) throw;  // otherwise they are read one by one, to see which
+    if (error.is_inconclusive()) throw;  // otherwise they are read one by one, to see which
   }
   Run run;
   PictureDecoder decoder;
@@ -47,7 +43,7 @@ Run prepare_run(const Dataset& dataset, const SampleWalk& walk, uint64_t begin, 
       run.samples.push_back(all.empty() ? dataset.read(numbers[i], walk.filter)
                                         : std::move(all[i]));
     } catch (const Error& error) {
-      if (!concerns_one_sample(error)) throw;
+      if (error.is_inconclusive()) throw;
       failure = error;
     }
     run.steps.push_back(

@@ -1,8 +1,7 @@
 #include "loader/array_stack.h"
 
 #include <algorithm>
-
-#include "loader/values.h"
+#include <utility>
 
 namespace headrace {
 namespace {
@@ -13,17 +12,17 @@ bool is_row_shape(const Tensor& stack, DType type, const Shape& shape) {
 
 }  // namespace
 
-Tensor ArrayStack::place(size_t row, const RawField::Array& array, BufferPool& pool) {
+Tensor ArrayStack::place(size_t row, const RawField::Array& array, DType type, BufferPool& pool) {
+  const uint64_t bytes = bytes_of(array.shape, info_of(type).size);
   std::unique_lock lock(mutex_);
-  if (!stack_ && !is_hopeless_ && array.bytes.size() <= most_bytes_ / capacity_) {
-    stack_ = {array.type, array.shape, pool.acquire(capacity_ * array.bytes.size())};
+  if (!stack_ && !is_hopeless_ && bytes <= most_bytes_ / capacity_) {
+    stack_ = {type, array.shape, pool.acquire(capacity_ * bytes)};
     stack_->shape.insert(stack_->shape.begin(), capacity_);
   }
-  const bool fits = stack_ && is_row_shape(*stack_, array.type, array.shape);
+  const bool fits = stack_ && is_row_shape(*stack_, type, array.shape);
   lock.unlock();
-  if (!fits) return tensor_of(array.type, array.shape, array.bytes);
-  Tensor placed = stack_->row(row);
-  std::ranges::copy(array.bytes, placed.data.get());
+  Tensor placed = fits ? stack_->row(row) : Tensor{type, array.shape, allocate_buffer(bytes)};
+  convert_items(array.bytes, array.type, placed.data.get(), type);
   return placed;
 }
 

@@ -17,8 +17,8 @@ class ArrayStack {
   ArrayStack(size_t capacity, uint64_t most_bytes, std::atomic<bool>& is_hopeless)
       : capacity_(capacity), most_bytes_(most_bytes), is_hopeless_(is_hopeless) {}
 
-  // In its row if it fits there, else in memory of its own.
-  Tensor place(size_t row, const RawField::Array& array, BufferPool& pool);
+  // As `type`: in its row if it fits there, else in memory of its own.
+  Tensor place(size_t row, const RawField::Array& array, DType type, BufferPool& pool);
 
   // The tensor, if these are its first rows.
   std::optional<Tensor> whole(std::span<const Value> rows);

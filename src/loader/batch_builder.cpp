@@ -111,7 +111,8 @@ void BatchBuilder::fill_from_source(size_t number, size_t slot, const Input& inp
 }
 
 void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder) {
-  const RawFields stored = input.sample.unpack(input.bytes);
+  const RawFields stored = layout_->reads_only_arrays ? input.sample.unpack_narrow(input.bytes)
+                                                      : input.sample.unpack(input.bytes);
   if (layout_->is_raw) {
     uint64_t bytes = 0;
     for (const RawField& field : stored) bytes += bytes_beside_buffer(field.value, input.read());
@@ -134,8 +135,10 @@ void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder
     } else if (field.type == Field::Type::kImage) {
       const Random random(derive_key({input.augmentation_key, pictures++}));
       fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields& storage) {
-        PicturePlan plan =
-            fill_picture(i, slot, picture_in(source.value, storage), random, decoder);
+        StoredPicture picture = picture_in(source.value, storage);
+        picture.seek_tables = input.sample.seek_tables(input.bytes);
+        PicturePlan plan = fill_picture(i, slot, picture, random, decoder);
+        if (plan.had_seek_table) ++seek_tables_used_;
         if (!plans.empty()) plans[i] = std::move(plan);
       });
     } else if (!field.follows_a_picture()) {
@@ -225,14 +228,19 @@ void BatchBuilder::fill_value(size_t number, size_t slot, const SampleBytes& rea
   } else if (field.type == Field::Type::kJson) {
     put(RawField::Json{as_json(value, storage)});
   } else if (field.type == Field::Type::kArray) {
-    RawField::Value arrays = as_arrays(value, field.dtype, storage);
+    // An array is converted on its way into the batch.
+    RawField::Value arrays = std::holds_alternative<RawField::Array>(value)
+                                 ? value
+                                 : as_arrays(value, field.dtype, storage);
     if (field.shape) reshape(arrays, *field.shape);
     const auto* array = std::get_if<RawField::Array>(&arrays);
     if (array == nullptr) {
       put(arrays);
-    } else if (has_room_for(array->bytes.size())) {
-      listed(column, slot) = stacks_.at(number).place(slot, *array, pool_);
+      return;
     }
+    const DType type = field.dtype.value_or(array->is_narrow ? DType::kInt64 : array->type);
+    if (has_room_for(bytes_of(array->shape, info_of(type).size)))
+      listed(column, slot) = stacks_.at(number).place(slot, *array, type, pool_);
   } else if (field.type == Field::Type::kAudioRate) {
     const bool is_default = std::holds_alternative<RawField::Integers>(value);
     item<int64_t>(column, slot) =

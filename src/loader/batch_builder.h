@@ -36,6 +36,8 @@ class BatchBuilder {
   uint64_t kept_varying_bytes() const { return std::min(varying_bytes(), varying_limit_); }
   bool is_over_limit() const { return varying_bytes_ > varying_limit_; }
 
+  uint64_t seek_tables_used() const { return seek_tables_used_; }
+
   // Once every slot is filled.
   Batch finish();
 
@@ -59,6 +61,7 @@ class BatchBuilder {
   uint64_t varying_limit_;
   BufferPool& pool_;
   std::atomic<uint64_t> varying_bytes_{0};
+  std::atomic<uint64_t> seek_tables_used_{0};
   std::vector<Column> columns_;
   std::map<size_t, ArrayStack> stacks_;  // by the number of an Array field
   std::vector<NamedValues> raw_samples_;

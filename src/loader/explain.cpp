@@ -32,6 +32,17 @@ std::string describe_reads(const Job& job) {
                      job.view->shards().size());
 }
 
+void describe_seek_tables(const Job& job, std::vector<std::string>& lines) {
+  const std::vector<const Shard*> shards = job.view->shards();
+  const auto stored =
+      std::ranges::count_if(shards, [](const Shard* shard) { return shard->info->seek_bytes > 0; });
+  if (!job.layout->filter.seek_tables || stored == 0) return;
+  const auto offered = std::ranges::count_if(shards, &Shard::offers_seek_tables);
+  lines.push_back(fmt::format("seek tables: for {} of {} shards", offered, shards.size()));
+  if (offered < stored)
+    lines.back() += "; more would cost a request each, unless index= names a local copy";
+}
+
 void describe_picture(const BatchLayout& layout, size_t number, std::vector<std::string>& lines) {
   const Field& field = layout.fields[number];
   const std::optional<Size> size = layout.picture_sizes[number];
@@ -50,6 +61,7 @@ void describe_picture(const BatchLayout& layout, size_t number, std::vector<std:
 
 std::vector<std::string> explain(const Job& job) {
   std::vector<std::string> lines = {describe_order(job), describe_reads(job)};
+  describe_seek_tables(job, lines);
   const BatchLayout& layout = *job.layout;
   if (layout.is_raw) lines.emplace_back("fields: all, as they are stored");
   for (size_t i = 0; i < layout.fields.size(); ++i) {

@@ -82,6 +82,7 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View& v
     const std::optional<Size> size =
         is_image ? fixed_output_size(field.picture.transforms) : std::nullopt;
     picture_sizes.push_back(size);
+    filter.seek_tables = filter.seek_tables || (is_image && crops(field.picture.transforms));
     filter.pictures = filter.pictures || (is_image && field.sources.empty());
     const bool is_sound =
         field.type == Field::Type::kAudio || field.type == Field::Type::kAudioRate;
@@ -96,6 +97,9 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View& v
     filter.key = filter.key || field.type == Field::Type::kKey || filter.names.contains(kKeyField);
     fixed_sample_bytes += size ? field.picture.bytes_for(*size) : sizeof(Value);
   }
+  reads_only_arrays = !filter.pictures && std::ranges::all_of(fields, [](const Field& field) {
+    return field.type == Field::Type::kArray || field.sources.empty();
+  });
 }
 
 size_t BatchLayout::number_of(const std::string& name) const {

@@ -90,6 +90,7 @@ struct BatchLayout {
   bool has_varying_size = false;  // some values' sizes are known only once they are decoded
   bool keeps_buffers = false;     // a batch points into the buffers that were read
   bool has_followers = false;
+  bool reads_only_arrays = false;
   uint64_t fixed_sample_bytes = 0;
 
   // Throws kUsage unless there is one.

@@ -12,6 +12,7 @@ namespace headrace {
 struct Counters {
   std::atomic<uint64_t> bytes_read{0};
   std::atomic<uint64_t> ranges_read{0};
+  std::atomic<uint64_t> seek_tables_used{0};
   std::atomic<Duration::rep> decode_time{0};
   std::atomic<Duration::rep> map_time{0};
   std::atomic<uint64_t> active_threads{0};

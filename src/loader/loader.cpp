@@ -348,6 +348,7 @@ LoaderStats Loader::stats() const {
   stats.decode_seconds = seconds(Duration(counters.decode_time.load()));
   stats.bytes_read = counters.bytes_read;
   stats.ranges_read = counters.ranges_read;
+  stats.seek_tables_used = counters.seek_tables_used;
   for (const auto& dataset : job_->view->datasets()) stats.retries += dataset->retries();
   stats.read_delay_seconds = counters.read_delay;
   stats.window_bytes = counters.window_bytes;

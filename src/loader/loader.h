@@ -21,6 +21,7 @@ struct LoaderStats {
   double decode_seconds = 0;
   uint64_t bytes_read = 0;
   uint64_t ranges_read = 0;
+  uint64_t seek_tables_used = 0;
   uint64_t retries = 0;
   double read_delay_seconds = 0;
   uint64_t window_bytes = 0;

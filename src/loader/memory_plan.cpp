@@ -67,9 +67,9 @@ uint64_t MemoryPlan::read_bytes() const {
   return total_ - std::min(total_, batches_at_once() * batch_bytes() + copied_bytes());
 }
 
-// One more for the spare memory of those that were dropped.
+// Two more for the spare memory of those that were dropped.
 uint64_t MemoryPlan::copied_bytes() const {
-  return std::min((batches_at_once() + 1) * kept_bytes_, total_ / 2);
+  return std::min((batches_at_once() + 2) * kept_bytes_, total_ / 2);
 }
 
 uint64_t MemoryPlan::chunk_bytes() const { return std::min(kLargestChunk, read_bytes() / 4); }

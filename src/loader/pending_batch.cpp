@@ -105,13 +105,15 @@ PendingBatch::Findings PendingBatch::decode(const Slice& slice, PictureDecoder& 
 // Rare, so it reads on this thread and outside the window.
 bool PendingBatch::replace(size_t slot, PictureDecoder& decoder) {
   const uint64_t draw = delivery.turn.draws.begin + slot;
+  FieldFilter filter = job.layout->filter;
+  filter.seek_tables = false;
   for (uint64_t attempt = 0;
        !is_hopeless_ && attempt < std::min(kMostReplacementsTried, job.view->size()); ++attempt) {
     const Pick pick =
         job.view->pick(order.replacement_at(draw, attempt), job.round(delivery.turn.epoch));
     std::optional<LoadedSample> other;
     try {
-      other = pick.dataset->read(pick.number, job.layout->filter);
+      other = pick.dataset->read(pick.number, filter);
       builder.value().fill(slot,
                            {pick, other->sample, other->buffer, other->buffer.get(),
                             order.augmentation_key(draw), false},

@@ -324,6 +324,7 @@ Delivery Pipeline::next() {
   const BatchPointer batch = std::move(*found);
   active_.erase(found);
   std::erase(open_, batch.get());
+  job_->counters.seek_tables_used += batch->builder.value().seek_tables_used();
   batch->times.asked = asked;
   tune(*batch);
   release(job_->layout->keeps_buffers ? batch->cost : 0, batch->output_cost);

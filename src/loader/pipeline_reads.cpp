@@ -10,6 +10,9 @@ namespace {
 // The feeder waits for this much room, so that small batches share a request.
 constexpr uint64_t kLargestBurst = 2 * kMiB;
 
+// In place of a sample's number, for a range whose failure costs only time.
+constexpr size_t kDispensable = SIZE_MAX;
+
 }  // namespace
 
 // The feeder
@@ -154,6 +157,12 @@ void Pipeline::request(const std::vector<Admitted>& chunks) {
     std::vector<Range> ranges;
     std::vector<std::pair<Admitted, size_t>> owners;  // of each range: its chunk, and sample there
 
+    // The ranges that were just added.
+    void claim(const Admitted& admitted, size_t sample) {
+      admitted.chunk->open_ranges += ranges.size() - owners.size();
+      owners.resize(ranges.size(), {admitted, sample});
+    }
+
     // So that a disk sees long sequential reads.
     void sort_by_place() {
       std::vector<size_t> numbers(ranges.size());
@@ -183,10 +192,16 @@ void Pipeline::request(const std::vector<Admitted>& chunks) {
     }
     for (size_t i = 0; i < chunk.samples.size(); ++i) {
       if (chunk.is_repeat[i]) continue;
-      Share& share = shares[chunk.samples[i].shard().store];
-      chunk.samples[i].add_ranges(chunk.buffer.get() + chunk.offsets[i], share.ranges);
-      chunk.open_ranges += share.ranges.size() - share.owners.size();
-      share.owners.resize(share.ranges.size(), {admitted, i});
+      Sample& sample = chunk.samples[i];
+      char* buffer = chunk.buffer.get() + chunk.offsets[i];
+      Share& share = shares[sample.shard().store];
+      sample.add_ranges(buffer, share.ranges);
+      share.claim(admitted, i);
+      if (const Range tables = sample.seek_tables_range(buffer); !tables.into.empty()) {
+        Share& of_index = shares[&sample.shard().index->store()];
+        of_index.ranges.push_back(tables);
+        of_index.claim(admitted, kDispensable);
+      }
     }
   }
   for (const Admitted& admitted : chunks) on_range_end(admitted, 0, nullptr);
@@ -207,7 +222,7 @@ void Pipeline::request(const std::vector<Admitted>& chunks) {
 // The stores' threads
 
 void Pipeline::on_range_end(const Admitted& admitted, size_t sample, const Error* error) {
-  if (error != nullptr) {
+  if (error != nullptr && sample != kDispensable) {
     const std::lock_guard lock(mutex_);
     const Dataset& dataset = *admitted.batch->picks[admitted.chunk->first_slot + sample].dataset;
     fail_batch(*admitted.batch,

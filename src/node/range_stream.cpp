@@ -20,6 +20,19 @@ constexpr uint64_t kGroupBytes = 4 * kMiB;
 constexpr uint64_t kSmallestSendfile = 16 * kKiB;
 constexpr uint64_t kFlushAt = 256 * kKiB;
 
+// Advice walks over every page of a range, which is a waste where they are cached already.
+void fetch_or_advise(const File& file, const Item& item, std::string& fetched) {
+  if (item.size < kSmallestSendfile) {
+    fetched.resize(item.size);
+    if (file.read_if_cached(item.offset, fetched)) return;
+    fetched.clear();
+  } else if (char last = 0; file.read_if_cached(item.offset + item.size - 1, {&last, 1})) {
+    return;
+  }
+  ::posix_fadvise(file.descriptor(), static_cast<off_t>(item.offset),
+                  static_cast<off_t>(std::min(item.size, kGroupBytes)), POSIX_FADV_WILLNEED);
+}
+
 class RangeStream {
  public:
   RangeStream(Store& store, const wire::RangeList& list, Connection& connection,
@@ -78,12 +91,17 @@ class RangeStream {
         });
       }
       if (source.file) {
-        ::posix_fadvise(source.file->descriptor(), static_cast<off_t>(item.offset),
-                        static_cast<off_t>(std::min(item.size, kGroupBytes)), POSIX_FADV_WILLNEED);
+        fetch_or_advise(*source.file, item, fetched_[i]);
       } else if (source.status == wire::kGood && item.size <= kGroupBytes) {
         fetched_[i].resize(item.size);
         remote.push_back({&object, item.offset, fetched_[i]});
       }
+    }
+    for (auto& known : sources_) {
+      Source& source = known.second;
+      if (source.file)
+        source.status =
+            attempt([&] { require_unchanged(*source.file, list_.objects[known.first]); });
     }
     const wire::Status status = attempt([&] { read_now(store_, std::move(remote)); });
     if (status == wire::kGood) return;
@@ -113,7 +131,8 @@ class RangeStream {
     // The first piece is read before the status is sent. A later failure can only end the
     // connection; the client then asks for the rest, and that request gets the status.
     wire::Status status = source.status;
-    if (status == wire::kGood && piece.empty())
+    const bool is_checked = !piece.empty();  // with its group
+    if (status == wire::kGood && !is_checked)
       status = attempt([&] { load(0, is_direct ? 1 : std::min(item.size, piece_size)); });
     pending_ += static_cast<char>(status);
     if (status != wire::kGood) {
@@ -130,7 +149,7 @@ class RangeStream {
       }
     }
     piece = std::string();
-    if (status == wire::kGood && source.file)
+    if (status == wire::kGood && source.file && !is_checked)
       status = attempt([&] { require_unchanged(*source.file, object); });
     pending_ += static_cast<char>(status);
     if (status == wire::kGood) {

@@ -5,6 +5,7 @@
 #include "dataset/formats/npy_rows.h"
 #include "dataset/formats/tar_reader.h"
 #include "dataset/formats/tf_example.h"
+#include "dataset/index/seek_pages.h"
 #include "dataset/manifests/coco.h"
 #include "dataset/manifests/manifest.h"
 #include "dataset/shard_lists.h"
@@ -143,6 +144,7 @@ void index(std::string_view input) {
   for (uint64_t i = 0; i < std::min(info.samples, kMostSamplesRead); ++i) {
     const SampleEntry entry = read_entry(page_item(in.rest(), i), info);
     unpack_row(entry.row, info.fields, fields);
+    read_seek_item(page_item(in.rest(), i), info);
   }
 }
 

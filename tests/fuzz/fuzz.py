@@ -56,7 +56,7 @@ def index_seeds(folder):
     """A root with one shard is that shard's description, which its pages follow."""
     files = {"a.jpg": "", "list.csv": "path,label\na.jpg,x\n", "rows.npy": npy(np.eye(3))}
     write_files(folder, files)
-    hr.pack([{"txt": "a", "cls": 1}], folder / "packed")
+    hr.pack([{"jpg": encoded(picture(90, 90), quality=99), "cls": 1}], folder / "packed")
     seeds = [(folder / "packed/headrace.index").read_bytes()]
     for name in ("list.csv", "rows.npy"):
         command = [Path(sys.executable).with_name("headrace"), "index", folder / name]
@@ -118,6 +118,12 @@ def make_seeds(folder):
             *(encoded(small.convert(mode), "BMP") for mode in ("1", "P", "RGB", "RGBA")),
             *(bmp_with_runs(bits) for bits in (4, 8)),
             written(lambda out: soundfile.write(out, sound, 8000, format="WAV")),
+        ],
+        "seek": [
+            encoded(picture(80, 72), quality=97, subsampling=0, optimize=True),
+            encoded(picture(96, 80), quality=97, subsampling=1, restart_marker_blocks=3),
+            encoded(picture(112, 96), quality=97, subsampling=2, optimize=True),
+            encoded(picture(136, 104).convert("L"), quality=97, restart_marker_rows=1),
         ],
         "members": [*arrays, json.dumps(row), "[[1, 2], [3, 4]]", "1 0 1", gzip.compress(b"3.0")],
         "messages": [

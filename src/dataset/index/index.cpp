@@ -72,8 +72,11 @@ Index::Index(std::shared_ptr<Store> store, Object file, std::string head, bool i
     throw error.within(url_);
   }
 
-  if (start().size() == file_.size) {
-    whole_ = start();
+  const uint64_t pages_end = page_offsets_.back();
+  if (start().size() < pages_end && pages_end <= kSmallIndex)
+    head_ += read_now(*store_, file_, head_.size(), pages_end - head_.size());
+  if (start().size() >= pages_end) {
+    whole_ = start().substr(0, pages_end);
     return;
   }
   const uint64_t identity = derive_key({root_checksum, hash_bytes(url_), file_.version});
@@ -81,12 +84,12 @@ Index::Index(std::shared_ptr<Store> store, Object file, std::string head, bool i
     const std::string folder = cache_folder() + "/pages";
     make_folders(folder);
     copies_.push_back(std::make_unique<Copy>(
-        File::open(folder + "/" + hex(identity), O_CREAT | O_RDWR), file_.size));
+        File::open(folder + "/" + hex(identity), O_CREAT | O_RDWR), pages_end));
   } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the copy in memory serves alone
   }
   copies_.push_back(std::make_unique<Copy>(
       File(Descriptor(::memfd_create("headrace-index", MFD_CLOEXEC)), "the index's copy in memory"),
-      file_.size));
+      pages_end));
 }
 
 std::shared_ptr<Index> Index::open_local(const std::string& path) {
@@ -118,7 +121,10 @@ void Index::read_root(std::string_view root, uint64_t pages_begin) {
         page_offsets_.push_back(page_offsets_.back() + size);
     }
   }
-  if (page_offsets_.back() != file_.size) fail(ErrorKind::kData, "its length is wrong");
+  uint64_t end = page_offsets_.back();
+  for (const ShardInfo& shard : shards_)
+    seek_offsets_.push_back(std::exchange(end, end + std::min(shard.seek_bytes, file_.size)));
+  if (end != file_.size) fail(ErrorKind::kData, "its length is wrong");
   holders_ = std::vector<std::atomic<uint8_t>>(page_offsets_.size() - 1);
 }
 
@@ -183,9 +189,12 @@ std::vector<std::string> Index::read_pages_of_successor(std::span<const size_t> 
     const ShardInfo& ours = shards_[first - first_pages_.begin()];
     const std::optional<size_t> theirs = successor.find(ours.name);
     const auto identity = [](const ShardInfo& info) {
-      return std::tie(info.version, info.digest, info.page_sizes, info.fields, info.classes);
+      return std::tie(info.version, info.digest, info.page_sizes[0], info.page_sizes[1],
+                      info.fields, info.classes);
     };
-    if (!theirs || identity(successor.shards_[*theirs]) != identity(ours)) {
+    const bool is_about_tables = page >= first->back();
+    if (!theirs || identity(successor.shards_[*theirs]) != identity(ours) ||
+        (is_about_tables && successor.shards_[*theirs].page_sizes != ours.page_sizes)) {
       fail(ErrorKind::kChanged, "the index {} has been replaced by one that sees '{}' differently",
            url_, ours.name);
     }
@@ -240,6 +249,15 @@ std::string_view Index::pages_of(size_t shard) const {
   return whole_.substr(page_offsets_[first], page_offsets_[end] - page_offsets_[first]);
 }
 
+std::string_view Index::seek_tables_of(size_t shard) const {
+  return mapping_->bytes().substr(seek_offsets_[shard], shards_[shard].seek_bytes);
+}
+
+Extent Index::find_seek_tables(const Item& item) const {
+  const auto [offset, size] = read_seek_item(get(item), shards_[item.shard]);
+  return {seek_offsets_[item.shard] + offset, size};
+}
+
 std::string make_index_head(std::span<const ShardInfo> shards) {
   ByteWriter root;
   root.number(shards.size());
@@ -253,10 +271,12 @@ std::string make_index_head(std::span<const ShardInfo> shards) {
 }
 
 void write_index(const std::string& path, std::span<const ShardInfo> shards,
-                 const std::function<std::string(size_t)>& pages, AtomicFile::Sync sync) {
+                 const std::function<std::string(size_t)>& pages, AtomicFile::Sync sync,
+                 std::span<const std::string_view> seek_tables) {
   AtomicFile file(path);
   file.append(make_index_head(shards));
   for (size_t i = 0; i < shards.size(); ++i) file.append(pages(i));
+  for (const std::string_view tables : seek_tables) file.append(tables);
   file.commit(sync);
 }
 

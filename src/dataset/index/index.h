@@ -5,7 +5,7 @@
 #include <span>
 #include <unordered_map>
 
-#include "dataset/index/shard_index.h"
+#include "dataset/index/seek_pages.h"
 
 namespace headrace {
 
@@ -31,9 +31,10 @@ class Index {
   // Whether a file starts like an index, damaged or not.
   static bool is_index(Store& store, const Object& file);
 
-  // The first bytes of the file, enough to open it: all of a small one, else the root.
+  // The first bytes of the file, enough to open it: with the pages if those are few.
   std::string_view head() const;
   bool is_on_this_host() const { return !whole_.empty(); }
+  Store& store() const { return *store_; }
   const Object& file() const { return file_; }
   const std::string& url() const { return url_; }
   const std::vector<ShardInfo>& shards() const { return shards_; }
@@ -45,6 +46,11 @@ class Index {
 
   // All pages of a shard, checked, to copy into another index. Only where is_on_this_host().
   std::string_view pages_of(size_t shard) const;
+  // The same for its seek tables. Only where it is mapped.
+  std::string_view seek_tables_of(size_t shard) const;
+
+  // Where in the file the seek tables of an item of Section::kSeek lie. Each has its own check.
+  Extent find_seek_tables(const Item& item) const;
 
  private:
   // A page in it is valid when its checksum fits, so processes fill it without a lock.
@@ -74,21 +80,23 @@ class Index {
   std::vector<ShardInfo> shards_;
   std::unordered_map<std::string, size_t> shard_numbers_;
   std::vector<std::array<size_t, kSections>> first_pages_;  // of each shard
-  std::vector<uint64_t> page_offsets_;                      // and the end of the file
+  std::vector<uint64_t> page_offsets_;                      // and where the last ends
+  std::vector<uint64_t> seek_offsets_;                      // of each shard
 
   std::unique_ptr<Mapping> mapping_;
-  std::string_view whole_;  // the file, where it is mapped or small
+  std::string_view whole_;  // the root and all pages, where they are mapped or small
   // Otherwise: sparse copies of it. The first is in the cache folder, shared by the host's ranks;
   // the last is in memory, for when that folder is full.
   std::vector<std::unique_ptr<Copy>> copies_;
   mutable std::vector<std::atomic<uint8_t>> holders_;  // for each page 0, or 1 + its copy
 };
 
-// The header and the root. The pages of all shards follow them.
+// The header and the root. The pages of all shards follow them, and then their seek tables.
 std::string make_index_head(std::span<const ShardInfo> shards);
 
 // Writes an index file whole or not at all. `pages` gives the pages of shards[i].
 void write_index(const std::string& path, std::span<const ShardInfo> shards,
-                 const std::function<std::string(size_t)>& pages, AtomicFile::Sync sync);
+                 const std::function<std::string(size_t)>& pages, AtomicFile::Sync sync,
+                 std::span<const std::string_view> seek_tables = {});
 
 }  // namespace headrace

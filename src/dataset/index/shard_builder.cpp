@@ -61,11 +61,11 @@ void ShardBuilder::add(const SampleEntry& entry, std::optional<std::string_view>
   info_.digest = derive_key({info_.digest, hash_bytes(known_key), bytes});
   if (!entry.row.empty()) info_.digest = derive_key({info_.digest, hash_bytes(entry.row)});
 
-  auto& [entries, keys] = open_items_;
+  std::vector<std::string>& entries = open_items_[static_cast<size_t>(Section::kEntries)];
   ByteWriter out;
   write_entry(out, entry);
   entries.push_back(out.take());
-  if (key) keys.emplace_back(*key);
+  if (key) open_items_[static_cast<size_t>(Section::kKeys)].emplace_back(*key);
   if (entries.size() == kPageSamples) close_pages();
 }
 

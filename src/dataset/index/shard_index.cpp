@@ -11,6 +11,11 @@ constexpr size_t kChecksumBytes = sizeof(uint64_t);
 
 }  // namespace
 
+void ShardInfo::drop_seek_tables() {
+  page_sizes[static_cast<size_t>(Section::kSeek)].clear();
+  seek_bytes = 0;
+}
+
 uint64_t ShardInfo::pages_size() const {
   uint64_t total = 0;
   for (const auto& sizes : page_sizes) total = std::accumulate(sizes.begin(), sizes.end(), total);
@@ -43,6 +48,7 @@ void ShardInfo::write(ByteWriter& out) const {
     out.number(sizes.size());
     for (const uint64_t page_size : sizes) out.number(page_size);
   }
+  if (seek_bytes > 0) out.number(seek_bytes);
 }
 
 ShardInfo ShardInfo::read(ByteReader& in) {
@@ -89,8 +95,10 @@ ShardInfo ShardInfo::read(ByteReader& in) {
   if (shard.stride > 0 && (shard.fields.empty() || shard.largest_sample > kLargestSample))
     fail(ErrorKind::kData, "its samples are impossible");
   const uint64_t pages = shard.stride > 0 ? 0 : divide_up(shard.samples, kPageSamples);
-  const auto& [entries, keys] = shard.page_sizes;
-  if (entries.size() != pages || (!keys.empty() && keys.size() != pages)) {
+  const auto& [entries, keys, seek] = shard.page_sizes;
+  if (!seek.empty()) shard.seek_bytes = in.number();
+  if (entries.size() != pages || (!keys.empty() && keys.size() != pages) ||
+      (!seek.empty() && (seek.size() != pages || shard.seek_bytes == 0))) {
     fail(ErrorKind::kData, "its pages do not match its samples");
   }
   return shard;

@@ -31,8 +31,8 @@ enum class FormatId : uint8_t {
 enum class Compression : uint8_t { kNone = 0, kGzip = 1, kZlib = 2, kZstd = 3, kRows = 4 };
 
 // Each section has one item for each sample, in pages of kPageSamples items.
-enum class Section : uint8_t { kEntries = 0, kKeys = 1 };
-inline constexpr size_t kSections = 2;
+enum class Section : uint8_t { kEntries = 0, kKeys = 1, kSeek = 2 };
+inline constexpr size_t kSections = 3;
 inline constexpr uint64_t kPageSamples = 512;
 
 inline constexpr uint64_t kLargestSample = 16 * kGiB;
@@ -88,7 +88,10 @@ struct ShardInfo {
   std::vector<std::string> classes;
   std::vector<std::string> warnings;  // from the scan, to be told on every opening
   std::array<std::vector<uint64_t>, kSections> page_sizes;  // a section may have no pages
+  uint64_t seek_bytes =
+      0;  // of its pictures' seek tables, which lie behind the pages of all shards
 
+  void drop_seek_tables();
   uint64_t pages_size() const;
   bool is_packed() const { return content != 0; }
   SampleEntry strided_entry(uint64_t sample) const;
@@ -101,6 +104,7 @@ struct ShardInfo {
 struct ShardIndex {
   ShardInfo info;
   std::string pages;
+  std::string seek_tables;
 };
 
 void write_entry(ByteWriter& out, const SampleEntry& entry);

@@ -72,7 +72,7 @@ bool holds(const ListedFiles& files, std::string_view folder, std::string_view p
   try {
     return files.find(join_path(folder, picture)).has_value();
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kNetwork || error.kind() == ErrorKind::kCancelled) throw;
+    if (error.is_inconclusive()) throw;
     return false;
   }
 }

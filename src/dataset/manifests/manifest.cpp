@@ -60,7 +60,7 @@ std::optional<std::string> path_member(std::string_view row, ListedFiles* files)
     try {
       if (files->find(files->kept_form(text->text))) return std::string(member.name);
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kNetwork || error.kind() == ErrorKind::kCancelled) throw;
+      if (error.is_inconclusive()) throw;
     }
   }
   return std::nullopt;

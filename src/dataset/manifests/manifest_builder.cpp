@@ -69,7 +69,7 @@ bool ManifestBuilder::is_file_column(const RawField& cell) {
     column.holds_files = is_media_name(lower(field_of_file(without_query(*text)))) &&
                          looks_like_file_name(*text) && files_.find(files_.kept_form(*text));
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kNetwork || error.kind() == ErrorKind::kCancelled) throw;
+    if (error.is_inconclusive()) throw;
   }
   if (column.holds_files && column.misses > 0)
     fail(ErrorKind::kNotFound, "the column '{}' names files, but an earlier row's '{}' is none",

@@ -28,10 +28,9 @@ RawField::Array stored_items(const StoredColumn& column, std::string_view bytes,
   return items;
 }
 
-RawField::Array widened(const RawField::Array& items, RawFields& fields) {
-  std::string& wide = fields.keep(std::string(bytes_of(items.shape, sizeof(int64_t)), '\0'));
-  convert_items(items.bytes, items.type, wide.data(), DType::kInt64);
-  return {DType::kInt64, items.shape, wide};
+RawField::Array narrow(RawField::Array items) {
+  items.is_narrow = true;
+  return items;
 }
 
 RawField::Value padded_strings(const StoredColumn& column, std::string_view bytes,
@@ -131,7 +130,7 @@ RawField::Value StoredColumn::decode(std::string_view bytes, RawFields& storage)
     case Encoding::kItems:
       return stored_items(*this, bytes, storage);
     case Encoding::kTokens:
-      return widened(stored_items(*this, bytes, storage), storage);
+      return narrow(stored_items(*this, bytes, storage));
     case Encoding::kPaddedBytes:
     case Encoding::kPaddedText:
       return padded_strings(*this, bytes, storage);

@@ -25,6 +25,7 @@ struct RawField {
     DType type = DType::kUint8;
     Shape shape;
     std::string_view bytes;
+    bool is_narrow = false;  // its items are still to become int64
   };
   // The steps of a sequence, or (with names) the arrays of a record.
   struct Group {

@@ -54,6 +54,8 @@ std::string PackFolder::part_path(uint64_t shard) const {
   return path_of(fmt::format(".headrace-part-{:06}", shard));
 }
 
+std::string PackFolder::seek_path(uint64_t shard) const { return part_path(shard) + ".seek"; }
+
 PackFolder PackFolder::next() const { return {store_, path_of(".headrace-next")}; }
 
 std::optional<PackState> PackFolder::state() const {
@@ -150,6 +152,9 @@ bool PackFolder::can_resume(const PackState& state) const {
       const ShardInfo info = read_part(shard).info;
       require_version({{}, info.size}, store_->stat(path_of(info.name)).object.size, kAnyVersion,
                       info.name);
+      if (info.seek_bytes > 0)
+        require_version({{}, info.seek_bytes}, store_->stat(seek_path(shard)).object.size,
+                        kAnyVersion, info.name);
     });
     return true;
   } catch (const Error& error) {
@@ -161,7 +166,10 @@ bool PackFolder::can_resume(const PackState& state) const {
 }
 
 void PackFolder::remove_parts(uint64_t count) const {
-  parallel_for(count, kPartsAtOnce, [&](size_t shard) { store_->remove(part_path(shard)); });
+  parallel_for(count, kPartsAtOnce, [&](size_t shard) {
+    store_->remove(seek_path(shard));
+    store_->remove(part_path(shard));
+  });
 }
 
 void PackFolder::remove_leftovers() const {
@@ -186,6 +194,7 @@ void PackFolder::start(const PackState& state) const {
 }
 
 void PackFolder::add_shard(const ShardIndex& shard, const PackState& state) const {
+  if (!shard.seek_tables.empty()) store_->put(seek_path(state.shards - 1), shard.seek_tables);
   ByteWriter part;
   shard.info.write(part);
   part.raw(shard.pages);
@@ -203,6 +212,10 @@ std::vector<ShardInfo> PackFolder::finish(const PackState& state,
   ObjectWriter index(*store_, path_of(kIndexName));
   index.append(make_index_head(shards));
   for (size_t i = 0; i < shards.size(); ++i) index.append(read_part(i).pages);
+  for (size_t i = 0; i < shards.size(); ++i) {
+    if (shards[i].seek_bytes > 0)
+      index.append(read_whole(*store_, {seek_path(i), shards[i].seek_bytes}));
+  }
   index.commit();
   // A source that cannot be known in advance may have become shorter since an earlier run.
   store_->remove(path_of(packed_shard_name(shards.size(), shards.front().format)));

@@ -58,6 +58,7 @@ class PackFolder {
   std::vector<ShardInfo> indexed_shards() const;
   std::vector<std::string> shard_names() const;
   std::string part_path(uint64_t shard) const;
+  std::string seek_path(uint64_t shard) const;
   ShardIndex read_part(uint64_t shard) const;
   void remove_parts(uint64_t count) const;
   void move_here(const PackFolder& from, std::string_view name) const;

@@ -24,10 +24,11 @@ struct PackOptions {
   uint64_t quality = 90;
 
   bool overwrite = false;
+  bool seek_tables = true;
 
   // Throws kUsage.
   void validate() const;
-  // Of everything that decides what is written.
+  // Of everything that decides what the shards hold.
   uint64_t hash() const;
 };
 

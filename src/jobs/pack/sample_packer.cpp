@@ -11,6 +11,7 @@
 #include "dataset/values/convert.h"
 #include "dataset/values/npy.h"
 #include "decode/shrink.h"
+#include "jobs/seek_job.h"
 #include "jobs/verify_job.h"
 
 namespace headrace {
@@ -175,6 +176,7 @@ std::optional<PackedSample> SamplePacker::pack(std::string key, RawFields fields
   if (fields.empty() && !whole) fail(ErrorKind::kData, "it has no field to write");
 
   PackedSample packed{std::move(key)};
+  if (options_.seek_tables) packed.seek_tables = make_seek_tables(fields, decoder);
   if (options_.format == FormatId::kTar) {
     if (fields.empty()) fields.push_back({"bin", whole.value().value});
     for_each_field(fields, [&](const RawField& field) {

@@ -12,6 +12,7 @@ struct PackedSample {
   std::vector<std::string> names;          // of its fields
   std::vector<std::string_view> contents;  // one for each tar member, or a record's payload
   RawFields storage;
+  std::string seek_tables;
 };
 
 // Filters samples, and gives their fields the form that the output has. Safe for any thread.

@@ -4,6 +4,7 @@
 #include "dataset/formats/tar_reader.h"
 #include "dataset/formats/tar_writer.h"
 #include "dataset/formats/tfrecord.h"
+#include "dataset/index/seek_pages.h"
 #include "dataset/shard_scan.h"
 
 namespace headrace {
@@ -37,6 +38,8 @@ std::string ShardWriter::unused_key(const std::string& wanted) {
 }
 
 bool ShardWriter::add(const PackedSample& sample) {
+  seek_tables_ += sample.seek_tables;
+  seek_sizes_.push_back(static_cast<uint32_t>(sample.seek_tables.size()));
   if (index_.info().format == FormatId::kTfRecord) {
     index_.field(kRecordField);
     for (const std::string& name : sample.names) index_.field(name);
@@ -71,6 +74,8 @@ ShardIndex ShardWriter::finish() {
   index.info.probe =
       hash_bytes(head_ + tail_.substr(tail_.size() - std::min(tail_.size(), kProbedBytes)));
   index.info.content = hash_bytes(index.pages) | 1;
+  index.pages += add_seek_pages(seek_sizes_, index.info);
+  if (index.info.seek_bytes > 0) index.seek_tables = std::move(seek_tables_);
   return index;
 }
 

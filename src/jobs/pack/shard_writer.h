@@ -28,6 +28,8 @@ class ShardWriter {
 
   std::unique_ptr<ObjectWriter> out_;
   ShardBuilder index_;
+  std::string seek_tables_;
+  std::vector<uint32_t> seek_sizes_;  // for each sample
   uint64_t size_ = 0;
   std::string head_;  // these two make the probe
   std::string tail_;

@@ -11,12 +11,10 @@ class AzureStore final : public RestStore {
   AzureStore(const Url& url, const StoreOptions& options);
   ~AzureStore() override { stop(); }
 
-  StoreTraits traits(std::string_view /*path*/) const override { return {}; }
   std::string url(std::string_view path) const override {
     return fmt::format("az://{}/{}", container_, path);
   }
   std::string place(std::string_view path) const override { return account_.endpoint + url(path); }
-  Entry stat(const std::string& path) override { return stat_file_or_prefix(path); }
   ListPage list_page(const std::string& folder, const std::string& from) override;
   void put(const std::string& path, std::string_view bytes) override;
   std::unique_ptr<Upload> start_upload(const std::string& path) override;

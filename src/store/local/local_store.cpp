@@ -26,6 +26,9 @@ namespace {
 constexpr size_t kReaders = 32;
 constexpr uint64_t kRunBytes = 512 * kKiB;
 constexpr size_t kRunRanges = 128;
+// So many ranges are sorted by place before they are cut into runs, so that few runs open a file.
+constexpr uint64_t kSortedBytes = 4 * kMiB;
+constexpr size_t kSortedRanges = 2048;
 constexpr size_t kStatsInARun = 2048;
 
 Version version_of_file(const struct stat& status) {
@@ -179,18 +182,29 @@ File LocalStore::open_file(const Object& object) {
 }
 
 void LocalStore::read(std::shared_ptr<const Read> read) {
-  for (const RangeRun run : cut_into_runs(*read, kRunBytes, kRunRanges)) {
-    readers_.submit(read->next_use, [this, read, run] { read_run(*read, run); });
+  const std::vector<Range>& ranges = read->ranges;
+  const auto numbers = std::make_shared<std::vector<size_t>>(ranges.size());
+  std::iota(numbers->begin(), numbers->end(), 0);
+  for (const auto [begin, end] : cut_into_runs(*read, kSortedBytes, kSortedRanges)) {
+    std::span<size_t> left = std::span(*numbers).subspan(begin, end - begin);
+    std::ranges::sort(left, {},
+                      [&](size_t i) { return std::pair(ranges[i].object, ranges[i].offset); });
+    while (!left.empty()) {
+      size_t count = 1;
+      for (uint64_t bytes = ranges[left[0]].into.size();
+           count < std::min(left.size(), kRunRanges) &&
+           (bytes += ranges[left[count]].into.size()) <= kRunBytes;)
+        ++count;
+      readers_.submit(read->next_use,
+                      [this, read, numbers, run = left.first(count)] { read_run(*read, run); });
+      left = left.subspan(count);
+    }
   }
 }
 
 // Opens each object once. Its version is checked after reading, to catch a write in between.
-void LocalStore::read_run(const Read& read, RangeRun run) {
-  std::vector<size_t> numbers(run.end - run.begin);
-  std::iota(numbers.begin(), numbers.end(), run.begin);
+void LocalStore::read_run(const Read& read, std::span<const size_t> numbers) {
   const auto object_of = [&](size_t i) { return read.ranges[i].object; };
-  std::ranges::sort(numbers, {}, [&](size_t i) { return std::pair(object_of(i), i); });
-
   for (auto first = numbers.begin(); first != numbers.end();) {
     const Object* object = object_of(*first);
     const std::span same(first,

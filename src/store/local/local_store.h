@@ -25,7 +25,7 @@ class LocalStore final : public Store {
  private:
   File open(const std::string& path, int flags) const;
   Descriptor open_confined(const std::string& path, int flags) const;
-  void read_run(const Read& read, RangeRun run);
+  void read_run(const Read& read, std::span<const size_t> numbers);
 
   std::string root_;
   Descriptor root_folder_;

@@ -113,7 +113,7 @@ Entry RestStore::entry_of(const std::string& path, const HttpResponse& response)
   return {Entry::Type::kFile, {path, *served.size, served.version.value_or(kAnyVersion)}};
 }
 
-Entry RestStore::stat_file_or_prefix(const std::string& path) {
+Entry RestStore::stat(const std::string& path) {
   std::optional<Error> as_file;
   try {
     if (!path.empty()) {
@@ -121,7 +121,7 @@ Entry RestStore::stat_file_or_prefix(const std::string& path) {
       if (entry.type == Entry::Type::kFile) return entry;
     }
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kNetwork || error.kind() == ErrorKind::kCancelled) throw;
+    if (error.is_inconclusive()) throw;
     as_file = error;
   }
   // The answer to HEAD has no body, so this is also what names a wrong key or a missing bucket.

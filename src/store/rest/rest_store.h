@@ -27,6 +27,9 @@ struct RestCall {
 // What stores behind HTTP share: ranged reads, in which nearby ranges share a request.
 class RestStore : public Store {
  public:
+  StoreTraits traits(std::string_view /*path*/) const override { return {}; }
+  // Where folders are only prefixes of names: a file, else a prefix that something has.
+  Entry stat(const std::string& path) override;
   void read(std::shared_ptr<const Read> read) final;
   void limit_requests(size_t count) final { client_->limit_transfers(count); }
 
@@ -63,8 +66,6 @@ class RestStore : public Store {
   virtual RestCall status_call(const std::string& path) const;
   virtual Entry entry_of(const std::string& path, const HttpResponse& response) const;
 
-  // stat() where folders are only prefixes of names: a file, else a prefix that something has.
-  Entry stat_file_or_prefix(const std::string& path);
   // remove() by DELETE.
   void call_delete(RestCall call, const std::string& path);
 

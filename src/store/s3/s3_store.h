@@ -11,14 +11,12 @@ class S3Store final : public RestStore {
   S3Store(const Url& url, const StoreOptions& options);
   ~S3Store() override { stop(); }
 
-  StoreTraits traits(std::string_view /*path*/) const override { return {}; }
   std::string url(std::string_view path) const override {
     return fmt::format("s3://{}/{}", bucket_, path);
   }
   std::string place(std::string_view path) const override {
     return endpoint_.value_or("") + url(path);
   }
-  Entry stat(const std::string& path) override { return stat_file_or_prefix(path); }
   ListPage list_page(const std::string& folder, const std::string& from) override;
   void put(const std::string& path, std::string_view bytes) override;
   std::unique_ptr<Upload> start_upload(const std::string& path) override;

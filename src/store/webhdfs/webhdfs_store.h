@@ -11,7 +11,6 @@ class WebHdfsStore final : public RestStore {
   WebHdfsStore(const Url& url, const StoreOptions& options);
   ~WebHdfsStore() override { stop(); }
 
-  StoreTraits traits(std::string_view /*path*/) const override { return {}; }
   std::string url(std::string_view path) const override { return origin_ + std::string(path); }
   Entry stat(const std::string& path) override {
     return entry_of(path, call(status_call(path), path));
