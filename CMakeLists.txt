@@ -51,7 +51,7 @@ add_library(headrace_core STATIC ${core_sources})
 target_link_libraries(headrace_core
   PUBLIC headrace_options fmt::fmt Threads::Threads PkgConfig::hwy
   PRIVATE Boost::headers CURL::libcurl JPEG::JPEG OpenSSL::SSL ZLIB::ZLIB pugixml::pugixml nlohmann_json::nlohmann_json
-          PkgConfig::isal PkgConfig::spng PkgConfig::webp PkgConfig::xxhash PkgConfig::zstd)
+          PkgConfig::isal PkgConfig::spng PkgConfig::uring PkgConfig::webp PkgConfig::xxhash PkgConfig::zstd)
 if(TARGET PkgConfig::sndfile)
   target_link_libraries(headrace_core PRIVATE PkgConfig::sndfile)
   set_source_files_properties(src/decode/audio.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_AUDIO)
@@ -73,7 +73,8 @@ if(HEADRACE_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(nanobind CONFIG REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
-  nanobind_add_module(_core NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN headrace ${binding_sources})
+  # Optimised for size, it would copy samples with `rep movsb`, at half the speed on some processors.
+  nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN headrace ${binding_sources})
   target_link_libraries(_core PRIVATE headrace_core)
   install(TARGETS _core DESTINATION headrace)
 endif()

@@ -178,6 +178,7 @@ class Field:
         min_size: float | None = None,
         labels: list[str] = ...,
         fill: int = 0,
+        copy: bool = True,
     ) -> None: ...
 
 class Verb(enum.Enum):

@@ -55,10 +55,17 @@ class _Stored(Field):
         self._native = _core.Field(self._type, _sources(source), _default(default))
 
 
-class Bytes(_Stored):
-    """A field as it is stored: a list of `bytes`."""
+class Bytes(Field):
+    """A field as it is stored: a list of `bytes`.
 
-    _type = _core.FieldType.Bytes
+    With `copy=False` it is a list of uint8 arrays over the memory that they were read into.
+    """
+
+    def __init__(self, source: Names, *, default: Any = _NO_DEFAULT, copy: bool = True) -> None:
+        self._copies = flag("copy", copy)
+        self._native = _core.Field(
+            _core.FieldType.Bytes, _sources(source), _default(default), copy=self._copies
+        )
 
 
 class Text(_Stored):

@@ -54,7 +54,9 @@ def _native_fields(fields: Mapping[str, Field] | None) -> dict[str, _core.Field]
 
 def _copies_much(dataset: Dataset, batch_size: int, fields: Mapping[str, Field] | None) -> bool:
     """Whether making a batch's `bytes` objects would hold the trainer up."""
-    has_bytes = fields is None or any(isinstance(field, Bytes) for field in fields.values())
+    has_bytes = fields is None or any(
+        isinstance(field, Bytes) and field._copies for field in fields.values()
+    )
     return has_bytes and batch_size * dataset._native.mean_sample_bytes >= _LEAST_BYTES_AHEAD
 
 

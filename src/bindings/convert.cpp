@@ -19,9 +19,6 @@ nb::object owned(PyObject* result) {
 }
 
 nb::object convert(std::monostate /*nothing*/) { return nb::none(); }
-nb::object convert(const ByteString& value) {
-  return nb::bytes(value.bytes.data(), value.bytes.size());
-}
 nb::object convert(const std::string& text) { return to_text(text); }
 nb::object convert(int64_t number) { return nb::int_(number); }
 nb::object convert(double number) { return nb::float_(number); }
@@ -51,6 +48,12 @@ nb::object convert(const Tensor& tensor) {
                   nb::rv_policy::reference);
 }
 
+nb::object convert(const ByteString& value) {
+  const auto& [bytes, owner, is_lent] = value;
+  if (!is_lent) return nb::bytes(bytes.data(), bytes.size());
+  return convert(Tensor{DType::kUint8, {bytes.size()}, {owner, const_cast<char*>(bytes.data())}});
+}
+
 template <typename Item>
 nb::list convert(const std::vector<Item>& items) {
   nb::list list;
@@ -73,7 +76,7 @@ nb::list convert_column(const std::vector<Value>& values, BytesMaker* maker) {
   nb::list list;
   for (const Value& value : values) {
     const auto* large = std::get_if<ByteString>(&value);
-    if (large == nullptr || large->bytes.size() < kLeastWorthwhile) {
+    if (large == nullptr || large->is_lent || large->bytes.size() < kLeastWorthwhile) {
       list.append(to_python(value));
       continue;
     }

@@ -27,7 +27,7 @@ void make_field(Field* self, Field::Type type, const nb::list& sources, const nb
                 std::optional<std::vector<int64_t>> shape, std::optional<uint64_t> rate,
                 std::optional<uint64_t> frames, bool mono, const nb::str& image, BoxFormat stored,
                 BoxFormat wanted, bool relative, std::optional<double> min_size,
-                const nb::list& labels, int32_t fill) {
+                const nb::list& labels, int32_t fill, bool copy) {
   Field field{.type = type,
               .sources = from_texts(sources),
               .picture = {std::move(transforms), mode, channels_first, exif, exact},
@@ -36,7 +36,8 @@ void make_field(Field* self, Field::Type type, const nb::list& sources, const nb
               .shape = std::move(shape),
               .followed = from_text(image),
               .boxes = {stored, wanted, relative, min_size, from_texts(labels)},
-              .mask_fill = fill};
+              .mask_fill = fill,
+              .lends_bytes = !copy};
   if (dtype && !field.dtype)
     fail(ErrorKind::kUsage, "dtype must be a type of numbers, not {}", *dtype);
   for (const nb::handle value : fallback) field.fallback = default_of(value);
@@ -78,7 +79,7 @@ void bind_fields(nb::module_& module) {
            "exact"_a = false, "dtype"_a = nb::none(), "shape"_a = nb::none(), "rate"_a = nb::none(),
            "frames"_a = nb::none(), "mono"_a = false, "image"_a = "", "stored"_a = BoxFormat::kXyxy,
            "wanted"_a = BoxFormat::kXyxy, "relative"_a = false, "min_size"_a = nb::none(),
-           "labels"_a = nb::list(), "fill"_a = 0);
+           "labels"_a = nb::list(), "fill"_a = 0, "copy"_a = true);
 }
 
 }  // namespace headrace::bindings

@@ -323,7 +323,13 @@ std::vector<Sample> Dataset::locate(std::span<const uint64_t> numbers,
 
   std::vector<Sample> samples;
   samples.reserve(numbers.size());
+  const auto prefetch = [&](size_t i, bool content) {
+    if (i < numbers.size() && shards[i]->has_pages())
+      shards[i]->index->prefetch(shards[i]->item(Section::kEntries, numbers[i]), content);
+  };
   for (size_t i = 0; i < numbers.size(); ++i) {
+    prefetch(i + 8, false);
+    prefetch(i + 4, true);
     const uint64_t number = numbers[i];
     const Shard& shard = *shards[i];
     if (homes[i] == nullptr) {

@@ -27,6 +27,7 @@ struct Tensor {
 struct ByteString {
   std::string_view bytes;
   std::shared_ptr<const void> owner;
+  bool is_lent = false;  // the user takes them as they lie, where the language would copy them
 };
 
 // Checked, and left for the user's language to parse.

@@ -225,6 +225,8 @@ void BatchBuilder::fill_value(size_t number, size_t slot, const SampleBytes& rea
   } else if (field.type == Field::Type::kBytes) {
     const auto* array = std::get_if<RawField::Array>(&value);
     put(array != nullptr ? array->bytes : as_bytes(value));
+    if (auto* bytes = std::get_if<ByteString>(&listed(column, slot)))
+      bytes->is_lent = field.lends_bytes;
   } else if (field.type == Field::Type::kJson) {
     put(RawField::Json{as_json(value, storage)});
   } else if (field.type == Field::Type::kArray) {

@@ -52,6 +52,7 @@ struct Field {
   std::string followed;                       // the name of an Image field; empty: the only one
   BoxRecipe boxes;
   int32_t mask_fill = 0;
+  bool lends_bytes = false;
 
   bool follows_a_picture() const { return type >= Type::kBoxes; }
 

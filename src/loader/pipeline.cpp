@@ -133,7 +133,8 @@ void Pipeline::publish_usage() {
   const uint64_t cost = read_cost_ + output_cost_;
   peak_cost_ = std::max(peak_cost_, cost);
   // Idle buffers count against the budget too, and more than were ever in use are of no use.
-  const uint64_t taken = std::min(memory_.total(), cost + memory_.copied_bytes());
+  const uint64_t taken =
+      std::min(memory_.total(), cost - handed_over_cost_ + memory_.copied_bytes());
   pool_->set_idle_limit(std::min(memory_.total() - taken, peak_cost_));
   Counters& counters = job_->counters;
   counters.memory = memory_.total();
@@ -257,6 +258,8 @@ void Pipeline::finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock) {
     return;
   }
   batch.delivery.batch = {finished.size, {}, handover->next_ticket(), first_ticket_};
+  handed_over_cost_ += kept_cost(batch);
+  publish_usage();
   lock.unlock();  // the handover's lock comes first
   handover->offer(batch.make_task(std::move(finished)), this,
                   [this, &batch](Duration taken, bool has_failed) {
@@ -327,7 +330,8 @@ Delivery Pipeline::next() {
   job_->counters.seek_tables_used += batch->builder.value().seek_tables_used();
   batch->times.asked = asked;
   tune(*batch);
-  release(job_->layout->keeps_buffers ? batch->cost : 0, batch->output_cost);
+  if (batch->delivery.batch.ticket != 0) handed_over_cost_ -= kept_cost(*batch);
+  release(kept_cost(*batch), batch->output_cost);
   lock.unlock();
   return std::move(batch->delivery);
 }

@@ -68,6 +68,9 @@ class Pipeline {
   PendingBatch* batch_to_decode() const;
   void charge_output(PendingBatch& batch);
   void charge_growth(PendingBatch& batch, const Batch& transformed);
+  uint64_t kept_cost(const PendingBatch& batch) const {
+    return job_->layout->keeps_buffers ? batch.cost : 0;
+  }
   void release(uint64_t read_cost, uint64_t output_cost);
   void publish_usage();
   void fail_batch(PendingBatch& batch, const Error& error);
@@ -103,6 +106,7 @@ class Pipeline {
   uint64_t last_epoch_;
   std::optional<Unit> next_unit_;  // none while more must be planned
   uint64_t read_cost_ = 0;
+  uint64_t handed_over_cost_ = 0;  // of that: buffers that come back before their delivery
   uint64_t output_cost_ = 0;
   uint64_t peak_cost_ = 0;
   size_t chunks_in_flight_ = 0;

@@ -8,6 +8,7 @@ namespace {
 
 constexpr uint64_t kLeastFloor = 24 * kMiB;  // also the first window: 240 MB/s at 100 ms
 constexpr std::chrono::seconds kLeastDelayPeriod{10};
+constexpr double kMostJitter = 0.03;
 constexpr double kShortestRateInterval = 0.02;
 constexpr uint64_t kBatchesInRate = 4;
 
@@ -25,9 +26,10 @@ void ReadWindow::on_read(Duration delay, Clock::time_point now) {
 }
 
 // On a full link a larger window only queues, which looks like more delay. The cap ends that
-// spiral.
+// spiral. It leaves room for jitter, of which a near store has less.
 double ReadWindow::delay_seconds() const {
-  return std::min(usual_delay_, 2 * std::min(least_delay_, earlier_least_delay_) + 0.03);
+  const double least = std::min(least_delay_, earlier_least_delay_);
+  return std::min(usual_delay_, 2 * least + std::min(4 * least, kMostJitter));
 }
 
 void ReadWindow::on_used(uint64_t bytes, Clock::time_point now) {

@@ -93,7 +93,7 @@ bool SampleBytes::holds(std::string_view part) const {
 
 ByteString SampleBytes::share(std::string_view part) const {
   if (holds(part)) return {part, buffer};
-  const auto copy = std::make_shared<const std::string>(part);
+  const auto copy = std::make_shared<std::string>(part);
   return {*copy, copy};
 }
 

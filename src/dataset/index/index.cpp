@@ -233,13 +233,21 @@ void Index::fetch(std::span<const Item> items) const {
   fetch_pages(std::move(missing));
 }
 
+std::string_view Index::held_page(size_t page) const {
+  const std::string_view file =
+      copies_.empty() ? whole_ : copies_[holders_[page] - 1]->mapping.bytes();
+  return file.substr(page_offsets_[page], page_offsets_[page + 1] - page_offsets_[page]);
+}
+
 std::string_view Index::get(const Item& item) const {
   const size_t page = page_of(item);
   if (holders_[page] == 0) fetch_pages({page});
-  const std::string_view file =
-      copies_.empty() ? whole_ : copies_[holders_[page] - 1]->mapping.bytes();
-  return page_item(file.substr(page_offsets_[page], page_offsets_[page + 1] - page_offsets_[page]),
-                   item.sample % kPageSamples);
+  return page_item(held_page(page), item.sample % kPageSamples);
+}
+
+void Index::prefetch(const Item& item, bool content) const {
+  const size_t page = page_of(item);
+  if (holders_[page] != 0) prefetch_item(held_page(page), item.sample % kPageSamples, content);
 }
 
 std::string_view Index::pages_of(size_t shard) const {

@@ -43,6 +43,9 @@ class Index {
   // Makes items available to get(), with one read for all that are missing.
   void fetch(std::span<const Item> items) const;
   std::string_view get(const Item& item) const;
+  // A hint, first for where the item starts and later for its `content`. Under a shuffle, get()
+  // would wait for memory for each.
+  void prefetch(const Item& item, bool content) const;
 
   // All pages of a shard, checked, to copy into another index. Only where is_on_this_host().
   std::string_view pages_of(size_t shard) const;
@@ -64,6 +67,7 @@ class Index {
   Index(std::shared_ptr<Store> store, Object file, std::string head, bool is_mapped);
 
   void read_root(std::string_view root, uint64_t pages_begin);
+  std::string_view held_page(size_t page) const;
   size_t page_of(const Item& item) const;
   void fetch_pages(std::vector<size_t> pages) const;
   std::vector<std::string> read_pages(std::span<const size_t> pages) const;

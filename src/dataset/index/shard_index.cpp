@@ -155,6 +155,12 @@ bool is_page_intact(std::string_view page) {
   return hash_bytes(page.substr(0, size)) == load<uint64_t>(page.data() + size);
 }
 
+void prefetch_item(std::string_view page, uint64_t number, bool content) {
+  uint64_t at = number * sizeof(uint32_t);
+  if (content && at + sizeof(uint32_t) <= page.size()) at = load<uint32_t>(&page[at]);
+  if (at < page.size()) __builtin_prefetch(&page[at]);
+}
+
 std::string_view page_item(std::string_view page, uint64_t number) {
   ByteReader table(page);
   table.raw(number * sizeof(uint32_t));

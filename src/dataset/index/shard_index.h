@@ -113,5 +113,6 @@ SampleEntry read_entry(std::string_view item, const ShardInfo& shard);
 std::string make_page(const std::vector<std::string>& items);
 bool is_page_intact(std::string_view page);
 std::string_view page_item(std::string_view page, uint64_t number);
+void prefetch_item(std::string_view page, uint64_t number, bool content);
 
 }  // namespace headrace

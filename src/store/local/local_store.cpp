@@ -25,7 +25,6 @@ namespace {
 // Enough reads in flight for an NVMe disk or a network file system.
 constexpr size_t kReaders = 32;
 constexpr uint64_t kRunBytes = 512 * kKiB;
-constexpr size_t kRunRanges = 128;
 // So many ranges are sorted by place before they are cut into runs, so that few runs open a file.
 constexpr uint64_t kSortedBytes = 4 * kMiB;
 constexpr size_t kSortedRanges = 2048;
@@ -192,7 +191,7 @@ void LocalStore::read(std::shared_ptr<const Read> read) {
     while (!left.empty()) {
       size_t count = 1;
       for (uint64_t bytes = ranges[left[0]].into.size();
-           count < std::min(left.size(), kRunRanges) &&
+           count < std::min(left.size(), BatchReader::kMostRanges) &&
            (bytes += ranges[left[count]].into.size()) <= kRunBytes;)
         ++count;
       readers_.submit(read->next_use,
@@ -213,7 +212,7 @@ void LocalStore::read_run(const Read& read, std::span<const size_t> numbers) {
     try {
       if (*read.cancelled) throw_cancelled();
       const File file = open_file(*object);
-      for (const size_t i : same) read_fully(file, read.ranges[i].offset, read.ranges[i].into);
+      batches_.read(file, read.ranges, same);
       require_unchanged(file, *object);
     } catch (const std::exception&) {
       failure = current_error();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/threads.h"
+#include "store/local/batch_reader.h"
 #include "store/store.h"
 
 namespace headrace {
@@ -29,6 +30,7 @@ class LocalStore final : public Store {
 
   std::string root_;
   Descriptor root_folder_;
+  BatchReader batches_;
   TaskPool readers_;
 };
 
