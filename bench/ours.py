@@ -6,11 +6,11 @@ import headrace as hr
 from job import SIDE, Batches, Job
 
 
-def _open(job: Job, **options: Any) -> hr.Loader:
+def _open(job: Job, copy: bool = True, **options: Any) -> hr.Loader:
     if job.work == "tokens":
         tokens = hr.Tokens(job.source, job.corpus.size // 2, dtype="uint16")
         return hr.Loader(tokens, job.batch, fields={"it": hr.Array("tokens")}, **options)
-    content: hr.Field = hr.Bytes(job.corpus.field)
+    content: hr.Field = hr.Bytes(job.corpus.field, copy=copy)
     if job.work == "pictures":
         content = hr.Image("jpg", [hr.RandomResizedCrop(SIDE), hr.RandomHorizontalFlip()])
     fields = {"it": content, "label": hr.Int("cls")}
@@ -25,6 +25,6 @@ def batches(job: Job, seeks: bool = False, **options: Any) -> Batches:
                     content = batch["it"]
                     yield content, content[:, 0] if job.work == "tokens" else batch["label"]
         except GeneratorExit:
-            used = loader.stats().get("seek_tables_used", 0)
+            used = loader.stats()["seek_tables_used"]
             assert bool(used) == seeks, f"{used} pictures were decoded with a seek table"
             raise

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import servers
@@ -12,6 +13,7 @@ from harness import Figure, Result, Setup
 from job import CORES, Job
 from servers import Server
 
+FORMS = {"ours": "As bytes", "lent": "As arrays"}
 WITHOUT_HTTP = {"litdata": "LitData", "streaming": "MosaicML Streaming", "tfdata": "tf.data"}
 
 
@@ -37,7 +39,10 @@ def _ours_and_bare(data: Data, job: Job) -> dict[str, Case]:
         lambda: servers.sender("bare", replace(job, source=str(data.tar()))),
     )
     buffers = [{"buffer_kib": size} for size in (128, 256, 1024)]
-    return with_control(ours) | {"bare": Case("One sendfile stream", "reference", bare, buffers)}
+    return with_control(ours) | {
+        "lent": Case("Headrace, copy=False", "ours", partial(ours, copy=False)),
+        "bare": Case("One sendfile stream", "reference", bare, buffers),
+    }
 
 
 def _peers(data: Data, job: Job) -> dict[str, Case]:
@@ -71,13 +76,11 @@ def run_raw(setup: Setup) -> Iterator[Comparison | Figure]:
     for key, title in {} if setup.only else WITHOUT_HTTP.items():
         result.rows[key] = Row(title, "peer", failure="it has no reader for plain HTTP")
     yield result
-    yield from result.ratio(
-        "Client CPU, over a bare receive's", "ours", "bare", "cpu_ms", at_most=3
-    )
-    yield from result.lead(
-        "Samples/s, over the best HTTP peer's", "ours", result.peers(), "rate", 5
-    )
-    yield from result.lead("Samples/s, over EMLIO's design's", "ours", ["zeromq"], "rate", 1)
+    for key, form in FORMS.items():
+        name = f"{form}: client CPU, over a bare receive's"
+        yield from result.ratio(name, key, "bare", "cpu_ms", at_most=3)
+        yield from result.lead(f"{form}: over the best HTTP peer", key, result.peers(), "rate", 5)
+        yield from result.lead(f"{form}: over EMLIO's design", key, ["zeromq"], "rate", 1)
     yield from result.control("rate")
 
 
@@ -86,5 +89,7 @@ def run_large(setup: Setup) -> Iterator[Comparison | Figure]:
     cases = _ours_and_bare(data, Job("bytes", data.corpus, 16, setup.seconds))
     result = compare(setup, "large", "Raw 2 MB samples over loopback", cases)
     yield result
-    yield from result.ratio("Over one sendfile stream", "ours", "bare", "rate", at_least=0.5)
+    for key, form in FORMS.items():
+        name = f"{form}: over one sendfile stream"
+        yield from result.ratio(name, key, "bare", "rate", at_least=0.5)
     yield from result.control("rate")

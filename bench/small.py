@@ -22,7 +22,8 @@ def _cases(data: Data, job: Job) -> dict[str, Case]:
         source = partial(data.written_by, peer, tokens)
         return Case(title, "peer", loader(f"peers.{peer}.batches", job, source), workers)
 
-    cases = with_control(loader("ours.batches", job, data.flat if tokens else data.tar)) | {
+    ours = partial(loader, "ours.batches", job)
+    cases = with_control(ours(data.flat if tokens else data.tfrecord)) | {
         "dataloader": Case(
             "DataLoader, mmap, by sample", "peer", mapped("peers.dataloader.by_sample"), workers
         ),
@@ -41,6 +42,7 @@ def _cases(data: Data, job: Job) -> dict[str, Case]:
         ),
     }
     if not tokens:
+        cases["tar"] = Case("Headrace, on WebDataset's tars", "ours", ours(data.tar))
         run = loader("peers.webdataset.batches", job, data.tar)
         cases["webdataset"] = Case("WebDataset (buffer shuffle)", "peer", run, workers)
     return cases

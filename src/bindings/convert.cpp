@@ -69,12 +69,22 @@ nb::object convert(const ValueGroup& group) {
   return record;
 }
 
+constexpr size_t kLeastWorthwhile = 4 * kKiB;
+
+// Another core has read them, and they are too short for the processor to notice the copy coming.
+void prefetch_small(const Value& value) {
+  const auto* small = std::get_if<ByteString>(&value);
+  if (small == nullptr || small->bytes.size() >= kLeastWorthwhile) return;
+  for (size_t at = 0; at < small->bytes.size(); at += 64) __builtin_prefetch(&small->bytes[at]);
+}
+
 // Python's bytes own their memory, so these must be copied. Large ones are, without the GIL.
 nb::list convert_column(const std::vector<Value>& values, BytesMaker* maker) {
-  constexpr size_t kLeastWorthwhile = 4 * kKiB;
+  constexpr ptrdiff_t kValuesAhead = 2;
   std::vector<std::pair<char*, std::string_view>> copies;
   nb::list list;
   for (const Value& value : values) {
+    if (&values.back() - &value >= kValuesAhead) prefetch_small(*(&value + kValuesAhead));
     const auto* large = std::get_if<ByteString>(&value);
     if (large == nullptr || large->is_lent || large->bytes.size() < kLeastWorthwhile) {
       list.append(to_python(value));

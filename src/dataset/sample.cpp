@@ -120,7 +120,8 @@ RawFields Sample::unpack(const char* buffer) const {
 RawFields Sample::unpack_narrow(const char* buffer) const {
   if (damage_) throw Error(*damage_);
   RawFields fields;
-  fields.reserve(pieces_.size() + 1);
+  constexpr size_t kUsualFieldsOfARecord = 8;
+  fields.reserve(shard_->format->members_are_fields ? pieces_.size() + 1 : kUsualFieldsOfARecord);
   for (const Piece& piece : pieces_) {
     if (!piece.is_wanted) continue;
     shard_->format->unpack({*shard_->info,

@@ -1,6 +1,5 @@
 #include "jobs/index_job.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -35,9 +34,10 @@ struct IndexJob {
   Indexer indexer{sources.store, request, cache_folder, options.on_scan};
 
   // Its index is a local file.
-  IndexReport finish(IndexedFolder folder) const {
+  IndexReport finish(IndexedFolder folder, const std::string& destination) const {
     if (!options.seek_tables) return report_on(std::move(folder));
-    return report_on(add_seek_tables(sources.store, std::move(folder), dataset, options.on_seek));
+    return report_on(
+        add_seek_tables(sources.store, std::move(folder), destination, dataset, options.on_seek));
   }
 };
 
@@ -45,22 +45,24 @@ struct IndexJob {
 IndexReport save(IndexJob& job, Listing listing, Store& target, const std::string& path) {
   if (target.traits(path).is_local) {
     make_folders(std::string(parent_path(path)));
-    return job.finish(job.indexer.save(std::move(listing), path));
+    return job.finish(job.indexer.save(std::move(listing), path), path);
   }
   const std::string local = join_path(cache_folder(), temporary_name());
   const std::unique_ptr<const std::string, void (*)(const std::string*)> remover(
       &local, [](const std::string* name) { ::unlink(name->c_str()); });
+  LocalStore files;
+  Version downloaded = kAnyVersion;
   if (const std::optional<Entry> old = stat_if_there(target, path)) {
     if (file_name(path) != kIndexName && !Index::is_index(target, old->object))
       fail(ErrorKind::kUsage, "{} is no index, so it is not overwritten", target.url(path));
-    LocalStore files;
-    files.put(local, read_now(target, old->object, 0, old->object.size));
+    copy_object(target, old->object, files, local);
+    downloaded = files.stat(local).object.version;
   }
   try {
-    IndexReport report = job.finish(job.indexer.save(std::move(listing), local));
-    ObjectWriter writer(target, path);
-    writer.append(Mapping(File::open(local, O_RDONLY)).bytes());
-    writer.commit();
+    IndexReport report =
+        job.finish(job.indexer.save(std::move(listing), local), target.place(path));
+    if (const Object made = files.stat(local).object; made.version != downloaded)
+      copy_object(files, made, target, path);
     report.index_url = target.url(path);
     return report;
   } catch (const Error& error) {
@@ -112,11 +114,17 @@ std::vector<IndexReport> keep_in_cache(const IndexJob& job) {
   const bool wants_tables = job.options.seek_tables;
   if (wants_tables && job.sources.store->traits("").is_daemon) fail_without_place(job.sources);
   std::vector<IndexReport> reports;
-  for (IndexedFolder& folder :
-       open_sources(job.sources, job.request, nullptr, job.options.on_scan)) {
-    const bool is_beside = file_name(folder.index->url()) == kIndexName;
+  IndexRequest request = job.request;
+  // Tables must go into the index that a loader will find, which may not be the fresh one.
+  if (wants_tables && request.refresh) {
+    open_sources(job.sources, request, nullptr, job.options.on_scan);
+    request.refresh = false;
+  }
+  for (IndexedFolder& folder : open_sources(job.sources, request, nullptr, job.options.on_scan)) {
+    const std::string url = folder.index->url();
+    const bool is_beside = file_name(url) == kIndexName;
     if (wants_tables && is_beside) fail_without_place(job.sources);
-    reports.push_back(job.finish(std::move(folder)));
+    reports.push_back(job.finish(std::move(folder), url));
     if (!is_beside) {
       reports.back().warnings.emplace_back(
           "the index cannot be written beside the data, so it is kept in the cache; --output "

@@ -1,5 +1,7 @@
 #include "loader/pending_batch.h"
 
+#include <algorithm>
+
 #include "loader/batch_transforms.h"
 #include "loader/memory_plan.h"
 
@@ -38,10 +40,13 @@ PendingBatch::PendingBatch(const Job& for_job, const Turn& turn, Order its_order
       picks(its_picks.begin(), its_picks.end()),
       delivery{.turn = turn},
       undecoded(samples.size()) {
+  // The user may change lent bytes, so then no repeat shares its twin's.
+  const bool lends_bytes = std::ranges::any_of(job.layout->fields, &Field::lends_bytes);
   for (size_t slot = 0; slot < samples.size(); ++slot) {
     const uint64_t window = order.window_of(turn.draws.begin + slot);
     std::optional<uint64_t> shared;
-    if (!chunks.empty()) shared = offset_of_twin(chunks.back(), picks, samples[slot]);
+    if (!chunks.empty() && !lends_bytes)
+      shared = offset_of_twin(chunks.back(), picks, samples[slot]);
     const auto fits = [&](const Chunk& chunk) {
       return chunk.window == window &&
              chunk.bytes + (shared ? 0 : samples[slot].bytes()) +

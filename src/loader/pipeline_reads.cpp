@@ -10,8 +10,8 @@ namespace {
 // The feeder waits for this much room, so that small batches share a request.
 constexpr uint64_t kLargestBurst = 2 * kMiB;
 
-// In place of a sample's number, for a range whose failure costs only time.
-constexpr size_t kDispensable = SIZE_MAX;
+// Added to a sample's number for the range of its seek tables, whose failure costs only time.
+constexpr size_t kOfSeekTables = size_t{1} << 63;
 
 }  // namespace
 
@@ -200,7 +200,7 @@ void Pipeline::request(const std::vector<Admitted>& chunks) {
       if (const Range tables = sample.seek_tables_range(buffer); !tables.into.empty()) {
         Share& of_index = shares[&sample.shard().index->store()];
         of_index.ranges.push_back(tables);
-        of_index.claim(admitted, kDispensable);
+        of_index.claim(admitted, i + kOfSeekTables);
       }
     }
   }
@@ -222,7 +222,10 @@ void Pipeline::request(const std::vector<Admitted>& chunks) {
 // The stores' threads
 
 void Pipeline::on_range_end(const Admitted& admitted, size_t sample, const Error* error) {
-  if (error != nullptr && sample != kDispensable) {
+  if (error != nullptr && sample >= kOfSeekTables) {
+    if (!error->is_inconclusive())
+      admitted.chunk->samples[sample - kOfSeekTables].shard().index->give_up_seek_tables();
+  } else if (error != nullptr) {
     const std::lock_guard lock(mutex_);
     const Dataset& dataset = *admitted.batch->picks[admitted.chunk->first_slot + sample].dataset;
     fail_batch(*admitted.batch,

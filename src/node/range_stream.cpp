@@ -26,7 +26,9 @@ void fetch_or_advise(const File& file, const Item& item, std::string& fetched) {
     fetched.resize(item.size);
     if (file.read_if_cached(item.offset, fetched)) return;
     fetched.clear();
-  } else if (char last = 0; file.read_if_cached(item.offset + item.size - 1, {&last, 1})) {
+  } else if (char byte = 0;  // the last page alone may have come with the next sample
+             file.read_if_cached(item.offset + item.size / 2, {&byte, 1}) &&
+             file.read_if_cached(item.offset + item.size - 1, {&byte, 1})) {
     return;
   }
   ::posix_fadvise(file.descriptor(), static_cast<off_t>(item.offset),

@@ -69,4 +69,12 @@ void ObjectWriter::commit() {
   upload_->commit(parts_);
 }
 
+void copy_object(Store& from, const Object& object, Store& to, const std::string& path) {
+  constexpr uint64_t kPiece = 16 * kMiB;
+  ObjectWriter writer(to, path, object.size);
+  for (uint64_t offset = 0; offset < object.size; offset += kPiece)
+    writer.append(read_now(from, object, offset, std::min(kPiece, object.size - offset)));
+  writer.commit();
+}
+
 }  // namespace headrace

@@ -43,4 +43,7 @@ class ObjectWriter {
   TaskPool senders_{"hr-upload", kPartsAtOnce};  // last, so that it ends before the upload
 };
 
+// In bounded memory.
+void copy_object(Store& from, const Object& object, Store& to, const std::string& path);
+
 }  // namespace headrace

@@ -2,13 +2,16 @@
 
 import gzip
 import json
+import resource
 import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import headrace as hr
-from samples import encoded, example, flipped, picture, record, write_files, write_tar
+from samples import column, encoded, example, flipped, picture, record, write_files, write_tar
 from servers import headrace
 
 CROP = hr.Image("jpg", [hr.RandomResizedCrop(24, scale=(0.05, 0.5))])
@@ -136,10 +139,57 @@ def test_indexing_more_shards_keeps_them_and_a_running_job_going(tmp_path):
         both, _ = crops(tmp_path)
         index(tmp_path)
         assert np.array_equal(next(iter(loader))["it"], plain)
+        assert loader.stats()["seek_tables_used"] == 0
     assert_used(tmp_path, both, 6)
     index("--seek", tmp_path)
     assert_used(tmp_path, both, 8)
     assert index("--refresh", tmp_path)["seek_bytes"] == 0
+
+
+def test_a_job_outlives_the_tables_whose_pages_it_has_not_fetched(tmp_path, serve):
+    key = "k" * 90  # so that the index is too large to be fetched at once
+    names = [f"{key}{number:05}" for number in range(20000)]
+    members = [(f"{n}.jpg", PICTURES[0] if i % 100 == 0 else b"") for i, n in enumerate(names)]
+    write_tar(tmp_path / "a.tar", members)
+    dataset = hr.Dataset(tmp_path).subset(range(0, 20000, 100))
+    plain = np.stack(column(dataset, CROP))
+    assert index("--seek", tmp_path)["index_bytes"] > 2**21
+    datasets = [hr.Dataset(source) for source in (tmp_path, serve(tmp_path).url)]
+    index("--refresh", tmp_path)
+    for dataset in datasets:
+        assert np.array_equal(column(dataset.subset(range(0, 20000, 100)), CROP), plain)
+
+
+def test_a_stopped_run_goes_on_and_a_lost_file_is_only_a_warning(tmp_path):
+    files = {f"{number}.jpg": PICTURES[number % 6] for number in range(600)}
+    source = write_files(tmp_path, files | {"a.csv": "path\n" + "\n".join(files)}) / "a.csv"
+    plain, _ = crops(source)
+    index(source)
+
+    def fill_the_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    headrace("index", "--seek", source, status=1, preexec_fn=fill_the_disk)
+    hidden = [tmp_path / name for name in ("0.jpg", "599.jpg")]
+    for path in hidden:
+        path.rename(path.with_suffix(".away"))
+    warning = headrace("index", "--seek", source).stderr
+    assert "1 samples cannot be read" in warning
+    assert "599.jpg" in warning
+    for path in hidden:
+        path.with_suffix(".away").rename(path)
+    assert_used(source, plain, 599)
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_runs_on_different_shards_of_a_folder_keep_each_others_work(tmp_path):
+    shards = [write_shard(tmp_path / f"{n}.tar", PICTURES * 40) / f"{n}.tar" for n in range(3)]
+    plain, _ = crops(tmp_path)
+    index(tmp_path)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda shard: index("--seek", shard), shards))
+    assert_used(tmp_path, plain, 720)
 
 
 def test_they_are_read_only_for_crops_and_never_by_a_request_of_their_own(tmp_path, nginx):

@@ -24,9 +24,12 @@ std::string_view text_of(pbf_reader& message) {
 }
 
 RawField::Value read_bytes(pbf_reader list) {
-  RawField::ByteStrings values;
-  while (list.next(kFirst, pbf_wire_type::length_delimited)) values.push_back(text_of(list));
-  if (values.size() == 1) return values.front();
+  const auto has_more = [&] { return list.next(kFirst, pbf_wire_type::length_delimited); };
+  if (!has_more()) return RawField::ByteStrings();
+  const std::string_view first = text_of(list);
+  if (!has_more()) return first;
+  RawField::ByteStrings values = {first, text_of(list)};
+  while (has_more()) values.push_back(text_of(list));
   return values;
 }
 

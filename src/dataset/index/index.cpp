@@ -226,11 +226,22 @@ void Index::fetch_pages(std::vector<size_t> pages) const {
 }
 
 void Index::fetch(std::span<const Item> items) const {
-  std::vector<size_t> missing;
-  for (const Item& item : items) {
-    if (const size_t page = page_of(item); holders_[page] == 0) missing.push_back(page);
+  const auto missing = [&] {
+    std::vector<size_t> pages;
+    for (const Item& item : items) {
+      const size_t page = page_of(item);
+      if (holders_[page] == 0 && (item.section != Section::kSeek || !has_lost_seek_tables_))
+        pages.push_back(page);
+    }
+    return pages;
+  };
+  try {
+    fetch_pages(missing());
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kChanged) throw;
+    give_up_seek_tables();  // only their pages may be at fault
+    fetch_pages(missing());
   }
-  fetch_pages(std::move(missing));
 }
 
 std::string_view Index::held_page(size_t page) const {
@@ -262,8 +273,15 @@ std::string_view Index::seek_tables_of(size_t shard) const {
 }
 
 Extent Index::find_seek_tables(const Item& item) const {
-  const auto [offset, size] = read_seek_item(get(item), shards_[item.shard]);
-  return {seek_offsets_[item.shard] + offset, size};
+  if (has_lost_seek_tables_) return {};
+  try {
+    const auto [offset, size] = read_seek_item(get(item), shards_[item.shard]);
+    return {seek_offsets_[item.shard] + offset, size};
+  } catch (const Error& error) {
+    if (error.is_inconclusive()) throw;
+    give_up_seek_tables();
+    return {};
+  }
 }
 
 std::string make_index_head(std::span<const ShardInfo> shards) {

@@ -53,7 +53,9 @@ class Index {
   std::string_view seek_tables_of(size_t shard) const;
 
   // Where in the file the seek tables of an item of Section::kSeek lie. Each has its own check.
+  // They only save time, so once the file is found replaced or damaged there are none.
   Extent find_seek_tables(const Item& item) const;
+  void give_up_seek_tables() const { has_lost_seek_tables_ = true; }
 
  private:
   // A page in it is valid when its checksum fits, so processes fill it without a lock.
@@ -93,6 +95,7 @@ class Index {
   // the last is in memory, for when that folder is full.
   std::vector<std::unique_ptr<Copy>> copies_;
   mutable std::vector<std::atomic<uint8_t>> holders_;  // for each page 0, or 1 + its copy
+  mutable std::atomic<bool> has_lost_seek_tables_{false};
 };
 
 // The header and the root. The pages of all shards follow them, and then their seek tables.

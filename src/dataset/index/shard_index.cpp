@@ -43,8 +43,9 @@ void ShardInfo::write(ByteWriter& out) const {
   out.texts(fields);
   out.texts(classes);
   out.texts(warnings);
-  out.number(page_sizes.size());
-  for (const auto& sizes : page_sizes) {
+  const auto sections = std::span(page_sizes).first(seek_bytes > 0 ? kSections : kSections - 1);
+  out.number(sections.size());
+  for (const auto& sizes : sections) {
     out.number(sizes.size());
     for (const uint64_t page_size : sizes) out.number(page_size);
   }

@@ -21,7 +21,6 @@ constexpr uint64_t kStateVersion = 1;
 constexpr uint64_t kMostShards = 10'000'000;
 constexpr size_t kPartsAtOnce = 32;
 constexpr size_t kMovesAtOnce = 4;
-constexpr uint64_t kPiece = 16 * kMiB;
 
 constexpr std::array kStateFields = {
     std::pair{"job", &PackState::job},        std::pair{"format", &PackState::format},
@@ -233,10 +232,7 @@ void PackFolder::move_here(const PackFolder& from, std::string_view name) const 
     if (::rename(file.path.c_str(), path_of(name).c_str()) != 0) throw file_error(errno, file.path);
     return;
   }
-  ObjectWriter writer(*store_, path_of(name), file.size);
-  for (uint64_t offset = 0; offset < file.size; offset += kPiece)
-    writer.append(read_now(*store_, file, offset, std::min(kPiece, file.size - offset)));
-  writer.commit();
+  copy_object(*store_, file, *store_, path_of(name));
   store_->remove(file.path);
 }
 
