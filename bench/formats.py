@@ -42,8 +42,8 @@ def index(source: Path) -> Result:
     return timed(PROGRAM, "index", source, "--output", emptied("index"))
 
 
-def pack(source: Path) -> Result:
-    return timed(PROGRAM, "pack", source, emptied("packed"))
+def pack(source: Path, *flags: str) -> Result:
+    return timed(PROGRAM, "pack", *flags, source, emptied("packed"))
 
 
 def small_samples(count: int) -> Callable[[Path], None]:
@@ -127,6 +127,7 @@ def run_pack(setup: Setup) -> list[Figure]:
             {
                 "ours": partial(pack, folder),
                 "peer": partial(webdataset_pack, folder),
+                "no-seek": partial(pack, folder, "--no-seek"),
                 "disk": partial(plain_write, folder),
             }
         )
@@ -139,11 +140,13 @@ def run_pack(setup: Setup) -> list[Figure]:
                 at_least=3,
             )
         )
+        plain = ratios(results["peer"], results["no-seek"], "seconds")
+        figures.append(Figure("  The same, without seek tables", plain, "x"))
         figures.append(Figure("  dd, of as many bytes", column(results["disk"], "seconds"), "s"))
         unsynced = [{"seconds": result["unsynced"]} for result in results["peer"]]
         figures.append(
             Figure(
-                "  The same, if only ours waits for the disk",
+                "  With them, if only ours waits for the disk",
                 ratios(unsynced, results["ours"], "seconds"),
                 "x",
             )
