@@ -20,7 +20,7 @@ struct IndexOptions {
   Progress on_seek;  // in samples
 };
 
-// `headrace index`: one index for each folder among the sources. It goes to `options.index`, else
+// `headrace index`: one index for each folder among the sources. It goes to `dataset.index`, else
 // beside the data, else (where that cannot be written) into the cache of this host or the daemon.
 std::vector<IndexReport> make_indexes(const DatasetOptions& dataset, const IndexOptions& options);
 
