@@ -28,7 +28,6 @@ constexpr int kMostScans = 500;
 constexpr int kSideMargin = 8;
 constexpr int kTopMargin = 2;
 
-constexpr size_t kSmallestSpliced = 4 * kKiB;
 constexpr size_t kLargestSplicerKept = 8 * kMiB;
 
 // Turns libjpeg's errors into exceptions, by way of longjmp, since C code cannot be unwound.
@@ -108,7 +107,7 @@ class JpegCodec final : public Codec {
     if (bytes.substr(header_.size()).rfind("\xff\xd9") == std::string_view::npos) {
       fail(ErrorKind::kData, "the JPEG is cut short: it has no end marker");
     }
-    layout_ = bytes.size() < kSmallestSpliced ? std::nullopt : jpeg::Layout::parse(bytes);
+    layout_ = bytes.size() < jpeg::kSmallestSpliced ? std::nullopt : jpeg::Layout::parse(bytes);
     return {static_cast<int>(state_.image_width), static_cast<int>(state_.image_height)};
   }
 

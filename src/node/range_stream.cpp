@@ -6,6 +6,7 @@
 
 #include "base/interrupt.h"
 #include "store/local/local_store.h"
+#include "store/run_length.h"
 
 namespace headrace {
 namespace {
@@ -48,10 +49,7 @@ class RangeStream {
     metrics_.ranges += list_.items.size();
     for (std::span<const Item> left = list_.items; !left.empty();) {
       check_interrupt();
-      size_t count = 1;
-      for (uint64_t bytes = left[0].size; count < std::min(left.size(), kGroupRanges) &&
-                                          (bytes += left[count].size) <= kGroupBytes;)
-        ++count;
+      const size_t count = run_length(left, kGroupBytes, kGroupRanges, &Item::size);
       read_ahead(left.first(count));
       for (size_t i = 0; i < count; ++i) send(left[i], i);
       left = left.subspan(count);

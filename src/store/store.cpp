@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/path.h"
+#include "store/run_length.h"
 #include "store/url.h"
 
 namespace headrace {
@@ -159,15 +160,10 @@ uint64_t end_of(const Read& read, std::span<const size_t> numbers) {
 
 std::vector<RangeRun> cut_into_runs(const Read& read, uint64_t most_bytes, size_t most_ranges) {
   std::vector<RangeRun> runs;
-  uint64_t bytes = 0;
-  for (size_t i = 0; i < read.ranges.size(); ++i) {
-    const size_t size = read.ranges[i].into.size();
-    if (runs.empty() || bytes + size > most_bytes || i - runs.back().begin == most_ranges) {
-      runs.push_back({i, i});
-      bytes = 0;
-    }
-    runs.back().end = i + 1;
-    bytes += size;
+  for (size_t begin = 0; begin < read.ranges.size(); begin = runs.back().end) {
+    const size_t count = run_length(std::span(read.ranges).subspan(begin), most_bytes, most_ranges,
+                                    [](const Range& range) { return range.into.size(); });
+    runs.push_back({begin, begin + count});
   }
   return runs;
 }

@@ -8,7 +8,6 @@ namespace headrace::jpeg {
 namespace {
 
 constexpr uint64_t kSeekTableVersion = 1;
-constexpr uint64_t kSmallestWithTable = 4 * kKiB;
 
 // A mark takes about 6 bytes. Closer ones would save less walking than they cost in reading.
 constexpr uint64_t kBytesBetweenMarks = 192;
@@ -66,7 +65,7 @@ std::string encode_seek_table(std::string_view picture, const Layout& layout, co
 }
 
 std::string make_seek_table(std::string_view picture, ScanWalker& walker) {
-  if (picture.size() < kSmallestWithTable) return {};
+  if (picture.size() < kSmallestSpliced) return {};
   const std::optional<Layout> layout = Layout::parse(picture);
   if (!layout) return {};
   const Marks none;

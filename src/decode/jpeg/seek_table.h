@@ -6,6 +6,9 @@
 // and each is known by a hash of its picture.
 namespace headrace::jpeg {
 
+// In bytes. A smaller picture gains nothing from splicing, and so gets no table.
+inline constexpr size_t kSmallestSpliced = 4096;
+
 // Empty for anything but a JPEG that fits a Layout, is sound, and is large enough to gain. A table
 // takes at most 3.5% of its picture.
 std::string make_seek_table(std::string_view picture, ScanWalker& walker);

@@ -18,6 +18,7 @@
 
 #include "base/interrupt.h"
 #include "base/path.h"
+#include "store/run_length.h"
 
 namespace headrace {
 namespace {
@@ -189,11 +190,8 @@ void LocalStore::read(std::shared_ptr<const Read> read) {
     std::ranges::sort(left, {},
                       [&](size_t i) { return std::pair(ranges[i].object, ranges[i].offset); });
     while (!left.empty()) {
-      size_t count = 1;
-      for (uint64_t bytes = ranges[left[0]].into.size();
-           count < std::min(left.size(), BatchReader::kMostRanges) &&
-           (bytes += ranges[left[count]].into.size()) <= kRunBytes;)
-        ++count;
+      const size_t count = run_length(left, kRunBytes, BatchReader::kMostRanges,
+                                      [&](size_t i) { return ranges[i].into.size(); });
       readers_.submit(read->next_use,
                       [this, read, numbers, run = left.first(count)] { read_run(*read, run); });
       left = left.subspan(count);
