@@ -11,6 +11,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import caches
 import cold
 import decode
 import distance
@@ -46,6 +47,10 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterable[Comparison | Figure]]] = {
     "memory": memory.run,
     "s3": stores.run_s3,
     "blocks": stores.run_blocks,
+    "warm": caches.run_warm,
+    "share": caches.run_share,
+    "prepared": caches.run_prepared,
+    "simulation": caches.run_simulation,
     "index": formats.run_index,
     "pack": formats.run_pack,
     "growth": formats.run_growth,

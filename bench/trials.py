@@ -7,7 +7,7 @@ import sys
 import tarfile
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from http.client import HTTPConnection
@@ -26,14 +26,21 @@ MEAN_AND_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def make_loader(
-    source: str | list[str], raw: bool = False, augments: bool = False, **options: Any
+    source: str | list[str],
+    raw: bool = False,
+    augments: bool = False,
+    floats: bool = False,
+    cache: str | None = None,
+    **options: Any,
 ) -> hr.Loader:
     steps = [hr.RandomResizedCrop(224), hr.RandomHorizontalFlip()]
     if augments:
         steps += [hr.RandAugment(), hr.Normalize(*MEAN_AND_STD), hr.RandomErasing(0.25)]
+    if floats:
+        steps.append(hr.Normalize(*MEAN_AND_STD))
     picture = hr.Image("jpg", steps)
     fields = {"image": hr.Bytes("jpg") if raw else picture, "label": hr.Int("cls")}
-    return hr.Loader(hr.Dataset(source), BATCH, shuffle=True, fields=fields, **options)
+    return hr.Loader(hr.Dataset(source, cache=cache), BATCH, shuffle=True, fields=fields, **options)
 
 
 def endless_sizes(loader: Iterable[Any], label: str | int) -> Iterator[int]:
@@ -66,6 +73,33 @@ def headrace(source: str, raw: bool = False, endpoint: str = "", **options: Any)
         # Raw epochs from a disk or a daemon are over in a moment, so those runs take several.
         epochs, warm_up = (4, 2 * len(loader)) if raw and not endpoint else (1, WARM_UP_BATCHES)
         return steady(sizes, epochs * len(loader.dataset), warm_up) | {"first_batch": first_batch}
+
+
+def whole_epochs(make: Callable[[], hr.Loader], epochs: int) -> Result:
+    """With the opening and the closing, and no warm-up."""
+    cpu, started = cpu_seconds(), time.perf_counter()
+    with make() as loader:
+        count = sum(len(batch["label"]) for _ in range(epochs) for batch in loader)
+    return {
+        "seconds": time.perf_counter() - started,
+        "cpu_ms": (cpu_seconds() - cpu) / count * 1000,
+    }
+
+
+def sweep_job(source: str, **options: Any) -> Result:
+    """Says that it is ready, and begins when its input ends."""
+    print(flush=True)
+    sys.stdin.read()
+    return whole_epochs(lambda: make_loader(source, **options), 2)
+
+
+def resized(source: str, cache: str | None = None) -> Result:
+    early = [hr.Resize(256), hr.Cached()] if cache else [hr.Resize(256)]
+    picture = hr.Image("jpg", [*early, hr.RandomCrop(224), hr.RandomHorizontalFlip()])
+    fields = {"image": picture, "label": hr.Int("cls")}
+    return whole_epochs(
+        lambda: hr.Loader(hr.Dataset(source, cache=cache), BATCH, shuffle=True, fields=fields), 1
+    )
 
 
 def dataloader_recipe(folder: str) -> Result:

@@ -42,6 +42,7 @@ struct DatasetOptions {
   std::string root;
   std::string index;
   StorageOptions storage_options;
+  std::string cache;  // "DIR", "DIR:SIZE", or the URL of a daemon with a cache
 };
 
 // Immutable, and cheap to copy.
@@ -117,6 +118,7 @@ struct LoaderOptions {
   uint64_t window_bytes = 0;
   uint64_t repeats = 1;
   std::vector<headrace::BatchTransform> batch_transforms;
+  bool share = false;
 };
 
 // Dense, in C order. It keeps its memory alive.

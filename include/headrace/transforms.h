@@ -151,6 +151,11 @@ struct Normalize {
   std::vector<float> deviation;
 };
 
+// Keeps the result of the steps before it in the dataset's cache (docs/cache.md).
+struct Cached {
+  static constexpr std::string_view kName = "Cached";
+};
+
 struct Transform;
 
 // Runs one of several lists of transforms. RandomApply is a choice between a list and nothing.
@@ -160,10 +165,11 @@ struct RandomChoice {
   std::vector<double> weights;
 };
 
-struct Transform : std::variant<Resize, CenterCrop, RandomCrop, RandomResizedCrop,
-                                RandomHorizontalFlip, RandomVerticalFlip, Pad, ColorJitter,
-                                RandomGrayscale, RandomSolarize, GaussianBlur, RandomErasing,
-                                RandAugment, TrivialAugmentWide, ToDtype, Normalize, RandomChoice> {
+struct Transform
+    : std::variant<Resize, CenterCrop, RandomCrop, RandomResizedCrop, RandomHorizontalFlip,
+                   RandomVerticalFlip, Pad, ColorJitter, RandomGrayscale, RandomSolarize,
+                   GaussianBlur, RandomErasing, RandAugment, TrivialAugmentWide, ToDtype, Normalize,
+                   RandomChoice, Cached> {
   using variant::variant;
 
   template <typename Visitor>

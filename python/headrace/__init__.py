@@ -13,6 +13,7 @@ from headrace._augmentations import (
     TrivialAugmentWide,
 )
 from headrace._batch_transforms import BatchTransform, CutMix, MixUp, PadToLongest
+from headrace._cache import Cache
 from headrace._dataset import Dataset, concat, mix
 from headrace._errors import (
     AccessError,
@@ -49,6 +50,7 @@ from headrace._pack import pack, verify
 from headrace._shuffle import BlockShuffle
 from headrace._tokens import Tokens
 from headrace._transforms import (
+    Cached,
     CenterCrop,
     Normalize,
     Pad,
@@ -72,6 +74,8 @@ __all__ = [
     "BlockShuffle",
     "Boxes",
     "Bytes",
+    "Cache",
+    "Cached",
     "CenterCrop",
     "ChangedError",
     "ColorJitter",

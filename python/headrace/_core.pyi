@@ -124,6 +124,8 @@ class Transform:
     @staticmethod
     def to_dtype(type: FloatType, scale: bool, /) -> Transform: ...
     @staticmethod
+    def cached() -> Transform: ...
+    @staticmethod
     def normalize(mean: Sequence[float], deviation: Sequence[float], /) -> Transform: ...
     @staticmethod
     def random_choice(options: list[list[Transform]], weights: Sequence[float], /) -> Transform: ...
@@ -245,6 +247,18 @@ class BlockShuffle:
     def __init__(self, block: str, window: str) -> None: ...
 
 @final
+class Cache:
+    @staticmethod
+    def on_host(
+        folders: list[tuple[str, str | None]],
+        total: str | None,
+        memory: str | None,
+        policy: str,
+        refresh: str,
+    ) -> Cache: ...
+    @staticmethod
+    def on_cluster(url: str, storage_options: dict[str, str]) -> Cache: ...
+
 class Dataset:
     def __init__(
         self,
@@ -256,6 +270,7 @@ class Dataset:
         tokens: tuple[int, int, str] | None,
         storage_options: dict[str, str],
         bridge: Bridge | None,
+        cache: Cache | None,
         start_pyarrow: Callable[[], Bridge],
     ) -> None: ...
     def read(self, number: int) -> dict[str, Any]: ...
@@ -317,6 +332,7 @@ class Loader:
         batch_transforms: list[BatchTransform],
         handover: Handover | None,
         defers_scaling: bool,
+        share: str | None,
     ) -> None: ...
     def set_ranks(self, rank: int, world_size: int, origin: str, on_this_host: int) -> None: ...
     def steps_per_epoch(self) -> int: ...

@@ -9,11 +9,11 @@ import numpy as np
 
 from headrace import _core, _foreign, _objects
 from headrace._bridged import Servers
+from headrace._cache import Cache, cache_of
 from headrace._checks import number_array, option_texts, seed_number, whole_number
 from headrace._errors import ChangedError, SampleIndexError, UsageError
+from headrace._locations import Location, location, locations, storage_values
 from headrace._log import log_warnings
-
-Location = str | os.PathLike[str]
 
 
 class Indexable(Protocol):
@@ -33,24 +33,6 @@ def _is_object(source: Any) -> bool:
     return is_indexable and not isinstance(source, str | bytes | os.PathLike)
 
 
-def location(name: str, value: Any) -> str:
-    """As an absolute path or a URL, so that it means the same in another process."""
-    if not isinstance(value, str | bytes | os.PathLike):
-        raise UsageError(f"{name} must be a path or URL, not {type(value).__name__}")
-    return _core.absolute(os.fsdecode(value))
-
-
-def locations(source: Any) -> list[str]:
-    sources = source if isinstance(source, list | tuple) else [source]
-    return [location("source", one) for one in sources]
-
-
-def storage_values(options: Mapping[str, Any] | None) -> dict[str, Any]:
-    if options is not None and not isinstance(options, Mapping):
-        raise UsageError(f"storage_options must be a dict, not {type(options).__name__}")
-    return dict(options or {})
-
-
 class Opening(NamedTuple):
     """All that opens the same dataset again."""
 
@@ -61,6 +43,7 @@ class Opening(NamedTuple):
     index_location: str = ""
     root: str = ""
     tokens: tuple[int, int, str] | None = None
+    cache: Cache | None = None
 
 
 class Dataset:
@@ -70,6 +53,7 @@ class Dataset:
     overrides recognition by content. `labels="folder"` makes the field "cls" from the folders
     inside an archive. `root` says where a manifest's paths start, and `index` where the index is,
     when not in their usual places. `storage_options` holds tokens, certificates and deadlines.
+    `cache` is an `hr.Cache`, or its folder or URL.
 
     `source` may also be any object with `__len__` and `__getitem__`. One thread calls it, or
     `threads` if it can bear that.
@@ -83,13 +67,17 @@ class Dataset:
         labels: str | None = None,
         root: Location | None = None,
         index: Location | None = None,
+        cache: Cache | Location | None = None,
         storage_options: Mapping[str, Any] | None = None,
         threads: int = 1,
     ) -> None:
         if _is_object(source):
-            if any(option is not None for option in (format, labels, root, index, storage_options)):
+            if any(
+                option is not None
+                for option in (format, labels, root, index, cache, storage_options)
+            ):
                 raise UsageError(
-                    "format, labels, root, index and storage_options are for paths and URLs"
+                    "format, labels, root, index, cache and storage_options are for paths and URLs"
                 )
             self._wrap(source, whole_number("threads", threads, 1, 1024))
             return
@@ -101,6 +89,7 @@ class Dataset:
                 "" if labels is None else str(labels),
                 "" if index is None else location("index", index),
                 "" if root is None else location("root", root),
+                cache=cache_of(cache, storage_options),
             )
         )
         log_warnings(self._native.warnings)
@@ -120,6 +109,7 @@ class Dataset:
             opening.tokens,
             option_texts(opening.storage_options),
             self._servers[0].bridge if self._servers else None,
+            opening.cache._native if opening.cache else None,
             self._start_pyarrow,
         )
 

@@ -125,6 +125,7 @@ class Loader:
         map_batch: MapFunction | None = None,
         processes: int = 0,
         start_method: str = "fork",
+        share: bool | str = False,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise UsageError(f"dataset must be an hr.Dataset, not {type(dataset).__name__}")
@@ -161,6 +162,7 @@ class Loader:
             [step._for_batch for step in steps if map is None],
             self._stage.handover if self._stage else None,
             self._output.works_ahead and self._work.is_empty,
+            share if isinstance(share, str) else "0" if flag("share", share) else None,
         )
         self._output.scale_on_device(self._native.deferred_scalings())
         self.sampler = Sampler(self._native)

@@ -13,8 +13,9 @@ from typing import Any
 
 from headrace import _core
 from headrace._checks import flag, option_texts, seed_number, texts, whole_number
-from headrace._dataset import Dataset, Location, location, names_files, storage_values
+from headrace._dataset import Dataset, names_files
 from headrace._errors import UsageError
+from headrace._locations import Location, location, storage_values
 from headrace._log import log_warnings
 from headrace._storable import size_of, storable, undecoded
 

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from headrace._cache import Cache, cache_of
 from headrace._checks import dtype_name, whole_number
-from headrace._dataset import Dataset, Location, Opening, locations, storage_values
+from headrace._dataset import Dataset, Opening
+from headrace._locations import Location, locations, storage_values
 from headrace._log import log_warnings
 
 
@@ -23,6 +25,7 @@ class Tokens(Dataset):
         *,
         dtype: Any = None,
         overlap: int = 0,
+        cache: Cache | Location | None = None,
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         tokens = (
@@ -30,5 +33,6 @@ class Tokens(Dataset):
             whole_number("overlap", overlap),
             "" if dtype is None else dtype_name(dtype),
         )
-        self._open(Opening(locations(source), storage_values(storage_options), tokens=tokens))
+        opening = Opening(locations(source), storage_values(storage_options), tokens=tokens)
+        self._open(opening._replace(cache=cache_of(cache, storage_options)))
         log_warnings(self._native.warnings)

@@ -183,3 +183,13 @@ class Normalize(Transform):
             [real_number("mean", value) for value in items("mean", mean, (1, 3, 4))],
             [real_number("std", value) for value in items("std", std, (1, 3, 4))],
         )
+
+
+class Cached(Transform):
+    """Keeps the result of the steps before it in the dataset's cache, so that they run once.
+
+    Those steps are `Resize`, `CenterCrop` and `Pad`, or none, which keeps the decoded picture.
+    """
+
+    def __init__(self) -> None:
+        self._native = _core.Transform.cached()

@@ -48,11 +48,19 @@ core::LoaderOptions core_options(const LoaderOptions& given) {
                               .threads = given.threads,
                               .repeats = given.repeats,
                               .batch_transforms = given.batch_transforms};
+  if (given.share) options.share = 0;
   if (given.memory > 0) options.memory = given.memory;
   if (given.block_bytes > 0) options.blocks = {given.block_bytes, given.window_bytes};
   if (!given.fields.empty())
     std::ranges::transform(given.fields, std::back_inserter(options.fields.emplace()), core_field);
   return options;
+}
+
+std::shared_ptr<core::Cache> cache_for(const DatasetOptions& options) {
+  if (options.cache.empty()) return nullptr;
+  return translated([&] {
+    return core::open_cache(options.cache, core::StoreOptions::parse(options.storage_options));
+  });
 }
 
 Array array_of(const core::Tensor* tensor, std::string_view field) {
@@ -111,13 +119,13 @@ struct Loader::State {
 };
 
 Dataset::Dataset(std::vector<std::string> sources, const DatasetOptions& options)
-    : Dataset(State::open(
-          {.sources = std::move(sources),
-           .format = options.format,
-           .labels = options.labels,
-           .index = options.index,
-           .storage_options = {options.storage_options.begin(), options.storage_options.end()},
-           .root = options.root})) {}
+    : Dataset(State::open({.sources = std::move(sources),
+                           .format = options.format,
+                           .labels = options.labels,
+                           .index = options.index,
+                           .storage_options = options.storage_options,
+                           .root = options.root,
+                           .cache = cache_for(options)})) {}
 
 Dataset Dataset::tokens(std::vector<std::string> sources, uint64_t sequence_length,
                         const std::string& dtype, uint64_t overlap,

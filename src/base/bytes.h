@@ -29,6 +29,12 @@ class ByteWriter {
   void text(std::string_view value);
   void texts(const std::vector<std::string>& values);
   void raw(std::string_view value) { bytes_.append(value); }
+  // Room for the caller to fill, before anything else is written. `spare` more is set aside.
+  char* extend(size_t size, size_t spare) {
+    bytes_.reserve(bytes_.size() + size + spare);
+    bytes_.resize(bytes_.size() + size);
+    return bytes_.data() + bytes_.size() - size;
+  }
 
   const std::string& bytes() const { return bytes_; }
   std::string take() { return std::move(bytes_); }

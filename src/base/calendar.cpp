@@ -12,7 +12,7 @@ namespace {
 
 constexpr const char* kHttpForm = "%a, %d %b %Y %H:%M:%S GMT";
 
-std::string written(WallTime time, const char* form) {
+std::string written(DateTime time, const char* form) {
   const std::time_t seconds = WallClock::to_time_t(time);
   std::tm parts{};
   ::gmtime_r(&seconds, &parts);
@@ -22,7 +22,7 @@ std::string written(WallTime time, const char* form) {
   return out.str();
 }
 
-std::optional<WallTime> parsed(const std::string& text, const char* form) {
+std::optional<DateTime> parsed(const std::string& text, const char* form) {
   std::istringstream in(text);
   in.imbue(std::locale::classic());
   std::tm parts{};
@@ -34,14 +34,14 @@ std::optional<WallTime> parsed(const std::string& text, const char* form) {
 
 }  // namespace
 
-std::string compact_time(WallTime time) { return written(time, "%Y%m%dT%H%M%SZ"); }
+std::string compact_time(DateTime time) { return written(time, "%Y%m%dT%H%M%SZ"); }
 
-std::string http_time(WallTime time) { return written(time, kHttpForm); }
+std::string http_time(DateTime time) { return written(time, kHttpForm); }
 
-std::optional<WallTime> parse_iso_time(const std::string& text) {
+std::optional<DateTime> parse_iso_time(const std::string& text) {
   constexpr size_t kUpToSeconds = 19;
   if (text.size() < kUpToSeconds) return std::nullopt;
-  const std::optional<WallTime> time =
+  const std::optional<DateTime> time =
       parsed(text.substr(0, 10) + " " + text.substr(11, 8), "%Y-%m-%d %H:%M:%S");
   const size_t sign = text.find_first_of("+-", kUpToSeconds);
   if (!time || sign == std::string::npos || text.size() < sign + 5) return time;
@@ -50,6 +50,6 @@ std::optional<WallTime> parse_iso_time(const std::string& text) {
   return text[sign] == '+' ? *time - offset : *time + offset;
 }
 
-std::optional<WallTime> parse_http_time(const std::string& text) { return parsed(text, kHttpForm); }
+std::optional<DateTime> parse_http_time(const std::string& text) { return parsed(text, kHttpForm); }
 
 }  // namespace headrace

@@ -10,9 +10,9 @@
 #include <array>
 #include <cerrno>
 #include <filesystem>
-#include <random>
 
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/interrupt.h"
 #include "base/path.h"
 
@@ -138,10 +138,7 @@ File scratch_file(const std::string& folder) {
   return file;
 }
 
-std::string temporary_name() {
-  std::random_device entropy;
-  return fmt::format(".headrace-{:08x}{:08x}", entropy(), entropy());
-}
+std::string temporary_name() { return ".headrace-" + hex(unpredictable_number()); }
 
 std::string read_file(const std::string& path) {
   const File file = File::open(path, O_RDONLY);

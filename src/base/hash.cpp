@@ -4,6 +4,8 @@
 #include <isa-l/crc.h>
 #include <xxhash.h>
 
+#include <random>
+
 namespace headrace {
 
 uint64_t hash_bytes(std::string_view bytes, uint64_t seed) {
@@ -20,6 +22,11 @@ uint32_t crc32c(std::string_view bytes, uint32_t before) {
     bytes.remove_prefix(piece.size());
   }
   return ~crc;
+}
+
+uint64_t unpredictable_number() {
+  std::random_device entropy;
+  return uint64_t{entropy()} << 32 | entropy();
 }
 
 std::string hex(uint64_t value) { return fmt::format("{:016x}", value); }

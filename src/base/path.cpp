@@ -30,6 +30,12 @@ std::string_view relative_path(std::string_view folder, std::string_view path) {
   return path;
 }
 
+bool lies_in(std::string_view folder, std::string_view path) {
+  if (folder.empty()) return true;
+  if (folder.ends_with('/')) folder.remove_suffix(1);
+  return path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/');
+}
+
 bool path_less(std::string_view left, std::string_view right) {
   const auto rank = [](char c) { return c == '/' ? -1 : static_cast<unsigned char>(c); };
   const auto [ours, theirs] = std::ranges::mismatch(left, right);

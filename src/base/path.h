@@ -18,6 +18,9 @@ std::string join_path(std::string_view folder, std::string_view name);
 // `path`, which lies in `folder`, without that folder.
 std::string_view relative_path(std::string_view folder, std::string_view path);
 
+// Whether `path` is `folder` or lies in it. Every path lies in "".
+bool lies_in(std::string_view folder, std::string_view path);
+
 // Byte order part by part, so that "a/z" comes before "a-b/a", as folder "a" does before "a-b".
 bool path_less(std::string_view left, std::string_view right);
 

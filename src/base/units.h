@@ -28,6 +28,15 @@ inline Duration from_seconds(double value) {
   return std::chrono::round<Duration>(std::chrono::duration<double>(value));
 }
 
+// Milliseconds since 1970, for times that are stored or compared between processes.
+using WallTime = uint64_t;
+
+inline WallTime wall_time() {
+  return std::chrono::duration_cast<std::chrono::milliseconds>(
+             std::chrono::system_clock::now().time_since_epoch())
+      .count();
+}
+
 constexpr uint64_t divide_up(uint64_t value, uint64_t divisor) {
   return value / divisor + (value % divisor != 0 ? 1 : 0);
 }

@@ -20,12 +20,13 @@ using namespace nb::literals;
 void open(DatasetHandle* self, const nb::list& sources, std::string format, std::string labels,
           const nb::str& index, const nb::str& root,
           const std::optional<std::tuple<uint64_t, uint64_t, std::string>>& tokens,
-          OptionValues storage_options, const BridgeHandle* bridge,
+          OptionValues storage_options, const BridgeHandle* bridge, const CacheHandle* cache,
           const nb::callable& start_pyarrow) {
   DatasetOptions options{
       from_texts(sources), std::move(format),          std::move(labels),
       from_text(index),    std::move(storage_options), bridge != nullptr ? bridge->bridge : nullptr,
       from_text(root)};
+  if (cache != nullptr) options.cache = cache->cache;
   if (tokens) options.tokens = {std::get<0>(*tokens), std::get<1>(*tokens), std::get<2>(*tokens)};
   const auto start = [&] {
     const nb::gil_scoped_acquire gil;
@@ -141,7 +142,8 @@ nb::dict read(const DatasetHandle& self, uint64_t number) {
 void bind_dataset(nb::module_& module) {
   nb::class_<DatasetHandle>(module, "Dataset")
       .def("__init__", &open, "sources"_a, "format"_a, "labels"_a, "index"_a, "root"_a,
-           "tokens"_a.none(), "storage_options"_a, "bridge"_a.none(), "start_pyarrow"_a)
+           "tokens"_a.none(), "storage_options"_a, "bridge"_a.none(), "cache"_a.none(),
+           "start_pyarrow"_a)
       .def("read", &read, "number"_a)
       .def_prop_ro("mean_sample_bytes",
                    [](const DatasetHandle& self) { return self.view->mean_sample_bytes(); })

@@ -11,6 +11,10 @@ struct DatasetHandle {
   ViewPointer view;
 };
 
+struct CacheHandle {
+  std::shared_ptr<Cache> cache;
+};
+
 struct BridgeHandle {
   std::shared_ptr<Bridge> bridge;
 };

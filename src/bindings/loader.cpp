@@ -31,7 +31,8 @@ void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size
                  std::variant<uint64_t, double> max_errors, size_t threads,
                  const std::optional<std::string>& memory, const BlockShuffle* blocks,
                  uint64_t repeats, std::vector<BatchTransform> batch_transforms,
-                 const HandoverHandle* handover, bool defers_scaling) {
+                 const HandoverHandle* handover, bool defers_scaling,
+                 const std::optional<std::string>& share) {
   LoaderOptions options{
       batch_size, std::nullopt,    shuffle,    seed,   parse_last_batch(last_batch),
       ordered,    replace_damaged, max_errors, threads};
@@ -41,12 +42,13 @@ void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size
   if (handover != nullptr) options.handover = handover->handover;
   if (blocks != nullptr) options.blocks = *blocks;
   if (memory) options.memory = parse_size(*memory);
+  if (share) options.share = parse_size(*share);
   if (fields) {
     std::vector<Field>& named = options.fields.emplace();
     for (const auto [name, field] : *fields)
       named.emplace_back(nb::cast<const Field&>(field)).name = from_text(name);
   }
-  new (self) Loader(dataset.view, std::move(options));
+  without_gil([&] { new (self) Loader(dataset.view, std::move(options)); });
 }
 
 nb::object next(Loader& self, Loader::Pass& pass) {
@@ -122,6 +124,9 @@ nb::dict stats(const Loader& self) {
   result["wait_seconds"] = stats.wait_seconds;
   result["decode_seconds"] = stats.decode_seconds;
   result["bytes_read"] = stats.bytes_read;
+  result["cached_bytes"] = stats.cached_bytes;
+  result["prepared_samples"] = stats.prepared_samples;
+  result["shared_batches"] = stats.shared_batches;
   result["ranges_read"] = stats.ranges_read;
   result["seek_tables_used"] = stats.seek_tables_used;
   result["retries"] = stats.retries;
@@ -166,7 +171,7 @@ void bind_loader(nb::module_& module) {
       .def("__init__", &make_loader, "dataset"_a, "batch_size"_a, "fields"_a.none(), "shuffle"_a,
            "seed"_a, "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
            "memory"_a.none(), "blocks"_a.none(), "repeats"_a, "batch_transforms"_a,
-           "handover"_a.none(), "defers_scaling"_a)
+           "handover"_a.none(), "defers_scaling"_a, "share"_a.none())
       .def(
           "set_ranks",
           [](Loader& self, uint64_t rank, uint64_t world_size, std::string origin,

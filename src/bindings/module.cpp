@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   bind_transforms(module);
   bind_fields(module);
   bind_stores(module);
+  bind_cache(module);
   bind_dataset(module);
   bind_jobs(module);
   bind_loader(module);

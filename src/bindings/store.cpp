@@ -7,10 +7,10 @@
 #include "bindings/convert.h"
 #include "bindings/gil.h"
 #include "bindings/handles.h"
+#include "cluster/cluster_store.h"
 #include "dataset/tables/object_catalog.h"
 #include "dataset/tables/parquet_catalog.h"
 #include "store/foreign/foreign_store.h"
-#include "store/open.h"
 
 // Both ways between our stores and fsspec, and the bridge to it, to pyarrow and to Python datasets.
 namespace headrace::bindings {
@@ -38,8 +38,8 @@ void bind_native_store(nb::module_& module) {
       .def(
           "__init__",
           [](StoreHandle* self, const nb::str& url, const OptionValues& options) {
-            new (self)
-                StoreHandle{open_store(Url::parse(from_text(url)), StoreOptions::parse(options))};
+            new (self) StoreHandle{
+                open_routed_store(Url::parse(from_text(url)), StoreOptions::parse(options))};
           },
           "url"_a, "storage_options"_a)
       .def(

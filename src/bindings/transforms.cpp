@@ -99,6 +99,7 @@ void bind_picture_transforms(nb::module_& module) {
                   &plain<RandAugment, int, double, int, Interpolation, Color, double, bool, double>)
       .def_static("trivial_augment_wide", &plain<TrivialAugmentWide, int, Interpolation, Color>)
       .def_static("to_dtype", &plain<ToDtype, FloatType, bool>)
+      .def_static("cached", &plain<Cached>)
       .def_static("normalize", &plain<Normalize, std::vector<float>, std::vector<float>>)
       .def_static("random_choice",
                   &plain<RandomChoice, std::vector<std::vector<Transform>>, std::vector<double>>);

@@ -11,9 +11,11 @@ Command Command::add_command(const std::string& name, const std::string& help) {
   return Command(*app_->add_subcommand(name, help));
 }
 
+void Command::require_command() { app_->require_subcommand(1); }
+
 void Command::argument(const std::string& name, std::vector<std::string>& values,
-                       const std::string& help) {
-  app_->add_option(name, values, help)->required();
+                       const std::string& help, bool is_required) {
+  app_->add_option(name, values, help)->required(is_required);
 }
 
 void Command::argument(const std::string& name, std::string& value, const std::string& help,

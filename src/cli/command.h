@@ -20,8 +20,10 @@ class Command {
   explicit Command(CLI::App& app) : app_(&app) {}
 
   Command add_command(const std::string& name, const std::string& help);
+  void require_command();
 
-  void argument(const std::string& name, std::vector<std::string>& values, const std::string& help);
+  void argument(const std::string& name, std::vector<std::string>& values, const std::string& help,
+                bool is_required = true);
   void argument(const std::string& name, std::string& value, const std::string& help,
                 bool is_required = true);
   void option(const std::string& names, std::string& value, const std::string& help);
@@ -76,6 +78,8 @@ void add_pack(Command& program);
 void add_bench(Command& program);
 void add_ls(Command& program);
 void add_cp(Command& program);
+void add_cache(Command& program);
+void add_simulate(Command& cache);
 void add_relay(Command& program);
 
 }  // namespace headrace::cli

@@ -58,6 +58,15 @@ void add_serve(Command& program) {
   command.option("--tls-cert", daemon.certificate_file,
                  "A PEM certificate chain; clients then use hrs://");
   command.option("--tls-key", daemon.key_file, "Its PEM key");
+  command.option("--cache", daemon.cache.folders,
+                 "DIR:SIZE, or memory:SIZE, to cache the exports in; may be repeated");
+  command.option("--policy", daemon.cache.policy, "What a full cache keeps: plan or lru");
+  command.option("--refresh", daemon.cache.refresh, "How long listings and sizes are cached");
+  command.option("--peers", daemon.cache.peers, "HOST:PORT,... of nodes that share the cache");
+  command.option("--etcd", daemon.cache.etcd, "Find those nodes through etcd at this URL");
+  command.option("--advertise", daemon.cache.advertise,
+                 "HOST:PORT by which others reach this node");
+  command.option("--replicas", daemon.cache.replicas, "How many nodes hold each byte");
   command.storage_options(arguments->storage_options);
   command.on_run([arguments] { serve(*arguments); });
 }

@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "cache/cache.h"
 #include "dataset/shard_scan.h"
 #include "dataset/splits.h"
 #include "dataset/tables/object_catalog.h"
@@ -64,6 +65,8 @@ Dataset::Dataset(DatasetOptions options, const Progress& progress,
     open_shards(progress);
     open_tables(start_pyarrow);
   }
+  if (options_.cache)
+    std::ranges::move(options_.cache->take_warnings(), std::back_inserter(warnings_));
   describe_shards();
 }
 

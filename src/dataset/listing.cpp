@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/threads.h"
+#include "cache/key.h"
 #include "dataset/formats/format.h"
 #include "dataset/index/index.h"
 #include "dataset/pattern.h"
@@ -55,9 +56,10 @@ Listing listing_of(Store& store, const std::string& path) {
 }
 
 bool is_ignored(std::string_view name) {
-  return name.starts_with('.') || name == kIndexName || name == "__MACOSX" || name == "Thumbs.db" ||
-         name == "desktop.ini" || name == "lost+found" || name == "@eaDir" ||
-         name == "$RECYCLE.BIN" || name == "System Volume Information" || name == "__pycache__";
+  return name.starts_with('.') || name == kIndexName || name == kCacheFolderName ||
+         name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini" ||
+         name == "lost+found" || name == "@eaDir" || name == "$RECYCLE.BIN" ||
+         name == "System Volume Information" || name == "__pycache__";
 }
 
 [[noreturn]] void fail_unfinished(const Store& store, std::string_view folder) {

@@ -182,7 +182,7 @@ Object PlainCopies::get(Store& store, const Object& object, Compression compress
     fs::remove(path + ".lock", ignored);
   }
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);  // it is in use
-  return {path, fs::file_size(path), kAnyVersion};
+  return {path, fs::file_size(path), kAnyVersion, 1};  // its name changes with its content
 }
 
 }  // namespace headrace

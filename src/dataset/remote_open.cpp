@@ -1,5 +1,6 @@
 #include "dataset/remote_open.h"
 
+#include "base/path.h"
 #include "dataset/formats/format.h"
 #include "store/hr/wire.h"
 
@@ -21,6 +22,9 @@ IndexedFolder read_folder(const std::shared_ptr<Store>& daemon, ByteReader& in) 
     }
   }
   folder.warnings = in.texts();
+  // An index that one node has built is on no other, and the job should outlive that node.
+  if (daemon->traits("").is_cluster && lies_in(wire::kOwnExport, folder.index->file().path))
+    folder.index->fetch_all();
   return folder;
 }
 
@@ -59,7 +63,8 @@ std::string encode_open_result(
     const std::function<std::string(const std::string&)>& exported_path) {
   ByteWriter out;
   const auto write_exported = [&](const Object& object) {
-    wire::write_object(out, {exported_path(object.path), object.size, object.version});
+    wire::write_object(out,
+                       {exported_path(object.path), object.size, object.version, object.edition});
   };
   out.number(kResult);
   out.number(folders.size());

@@ -42,8 +42,9 @@ Sample::Sample(const Shard& shard, uint64_t number, SampleEntry entry, const Fie
     if (!shard.format->members_are_files) continue;
     const std::string path = entry.paths.empty() ? key_ + "." + shard.info->fields[member.field]
                                                  : entry.paths[files_.size()];
-    files_.push_back(
-        {shard.files.path_of(path), member.size, shard.is_copy ? kAnyVersion : member.check});
+    files_.push_back({shard.files.path_of(path), member.size,
+                      shard.is_copy ? kAnyVersion : member.check,
+                      shard.is_copy ? member.check : 0});
   }
   choose_pieces(filter);
   row_at_ = std::exchange(bytes_, bytes_ + row_.size());
@@ -83,6 +84,10 @@ void Sample::choose_pieces(const FieldFilter& filter) {
 }
 
 void Sample::add_ranges(char* buffer, std::vector<Range>& ranges) {
+  if (reads_kept()) {
+    add_range(ranges, {&kept_->object, 0, {buffer, bytes_}});
+    return;
+  }
   std::ranges::copy(std::exchange(row_, {}), buffer + row_at_);
   const uint64_t lead = shard_->format->lead_bytes;
   Range open;
@@ -98,6 +103,42 @@ void Sample::add_ranges(char* buffer, std::vector<Range>& ranges) {
     open.into = {open.into.data(), buffer + piece.at + lead + piece.member.size};
   }
   add_range(ranges, open);
+}
+
+std::optional<std::string> Sample::identity(bool is_store_implied) const {
+  if (damage_ || shard_->store == nullptr) return std::nullopt;
+  ByteWriter out;
+  for (const Object& object :
+       shard_->format->members_are_files ? std::span(files_) : std::span(&shard_->data, 1)) {
+    if (object.version == kAnyVersion && object.edition == 0) return std::nullopt;
+    out.text(is_store_implied ? object.path : full_place(*shard_->store, object.path));
+    for (const uint64_t number : {object.size, object.version, object.edition}) out.number(number);
+  }
+  out.fixed(shard_->info->format);
+  out.number(shard_->format->members_are_files ? 0 : number_ - shard_->first_sample);
+  out.number(label_ ? 2 * *label_ + (shard_->label_wins ? 2 : 1) : 0);
+  out.text(key_);
+  out.text(row_);
+  if (!row_.empty()) out.texts(shard_->field_names);
+  for (const Piece& piece : pieces_) {
+    out.text(shard_->field_names[piece.member.field]);
+    out.number(piece.member.offset);
+    out.number(piece.member.size);
+  }
+  return out.take();
+}
+
+void Sample::expect_kept(const CacheKey& key, uint64_t size) {
+  kept_ = std::make_shared<KeptSample>();
+  kept_->key = key;
+  if (size == 0) return;
+  kept_->object = {key.kept_path(), size};
+  bytes_ = size;
+  seek_tables_ = {};
+}
+
+std::string Sample::url() const {
+  return files_.size() == 1 ? shard_->store->url(files_[0].path) : shard_->url;
 }
 
 Range Sample::seek_tables_range(char* buffer) const {
@@ -159,10 +200,7 @@ Error Sample::failure(const Error& error) const {
   } catch (const Error&) {
     key = "?";  // the first error matters more
   }
-  const bool is_one_file = files_.size() == 1;
-  return error.within(fmt::format("{}: sample {} ('{}')",
-                                  is_one_file ? shard_->store->url(files_[0].path) : shard_->url,
-                                  number_, printable(key, 1000)));
+  return error.within(fmt::format("{}: sample {} ('{}')", url(), number_, printable(key, 1000)));
 }
 
 Error Sample::read_failure(const Error& error) const {

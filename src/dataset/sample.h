@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/buffer_pool.h"
+#include "cache/key.h"
 #include "dataset/catalog.h"
 #include "dataset/formats/format.h"
 #include "dataset/index/index.h"
@@ -42,6 +43,13 @@ struct Shard {
   uint64_t largest_buffer() const;
 };
 
+// Something made from a sample, which a cache may hold.
+struct KeptSample {
+  CacheKey key;
+  Object object;  // in the cache's store of kept things; of size 0 where it is absent
+  std::atomic<bool> is_lost{false};  // it could not be read after all
+};
+
 // One sample: which ranges to read into a buffer, and how to get fields out of that buffer.
 // It must not outlive its dataset.
 class Sample {
@@ -61,9 +69,20 @@ class Sample {
   // The size of its buffer.
   uint64_t bytes() const { return bytes_; }
   // Whether another of the same number would fill its buffer alike. The user's code need not.
-  bool is_plain_read() const { return shard_->info->format != FormatId::kObjects && !damage_; }
+  bool is_plain_read() const {
+    return shard_->info->format != FormatId::kObjects && !damage_ && !reads_kept();
+  }
   // Once only. It also moves the fields that came with the entry into the buffer.
   void add_ranges(char* buffer, std::vector<Range>& ranges);
+
+  // All that its fields depend on, before add_ranges(). Nothing where they could change unnoticed.
+  std::optional<std::string> identity(bool is_store_implied) const;
+  // With a size above 0, its buffer is filled from the cache, and cannot be unpacked.
+  void expect_kept(const CacheKey& key, uint64_t size);
+  KeptSample* kept() const { return kept_.get(); }
+  bool reads_kept() const { return kept_ && kept_->object.size > 0; }
+  // Of its only file, or else of its shard.
+  std::string url() const;
 
   // On the store of the shard's index, and empty without any. They may be left unread.
   Range seek_tables_range(char* buffer) const;
@@ -105,6 +124,7 @@ class Sample {
   Extent seek_tables_;   // in the index; in the buffer they come last
   uint64_t bytes_ = 0;
   std::shared_ptr<const Error> damage_;
+  std::shared_ptr<KeptSample> kept_;
 };
 
 struct LoadedSample {

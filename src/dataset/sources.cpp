@@ -6,12 +6,13 @@
 #include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "cache/cache.h"
+#include "cluster/cluster_store.h"
 #include "dataset/formats/format.h"
 #include "dataset/pattern.h"
 #include "dataset/remote_open.h"
 #include "dataset/shard_lists.h"
 #include "dataset/shard_scan.h"
-#include "store/open.h"
 
 namespace headrace {
 namespace {
@@ -62,8 +63,10 @@ IndexRequest DatasetOptions::index_request() const {
 }
 
 StoreOpener DatasetOptions::store_opener() const {
-  return [values = storage_options, to_fsspec = bridge](const Url& url) {
-    return open_store(url, StoreOptions::parse(values, to_fsspec));
+  return [values = storage_options, to_fsspec = bridge, in_front = cache](const Url& url) {
+    const std::shared_ptr<Store> store =
+        open_routed_store(url, StoreOptions::parse(values, to_fsspec));
+    return in_front ? in_front->in_front_of(store) : store;
   };
 }
 
@@ -84,7 +87,7 @@ Error DatasetOptions::with_remedy(const Error& error) const {
 
 std::vector<StoreSources> sources_by_store(const DatasetOptions& options) {
   if (options.sources.empty()) fail(ErrorKind::kUsage, "the list of sources is empty");
-  const StoreOptions store_options = StoreOptions::parse(options.storage_options, options.bridge);
+  const StoreOpener open = options.store_opener();
   std::map<std::pair<std::string, std::string>, std::shared_ptr<Store>> stores;
   std::vector<StoreSources> groups;
   for (const std::string& source : options.sources) {
@@ -93,7 +96,7 @@ std::vector<StoreSources> sources_by_store(const DatasetOptions& options) {
       const Url url = Url::parse(name);
       if (groups.empty() || !groups.back().url.same_store(url)) {
         std::shared_ptr<Store>& store = stores[{url.scheme, url.authority}];
-        if (!store) store = open_store(url, store_options);
+        if (!store) store = open(url);
         groups.push_back({url, store, {}});
       }
       groups.back().paths.push_back(url.path);
@@ -131,7 +134,7 @@ std::shared_ptr<Index> open_given_index(const DatasetOptions& options) {
   if (options.index.empty()) return nullptr;
   const Url url = Url::parse(options.index);
   std::shared_ptr<Store> store =
-      open_store(url, StoreOptions::parse(options.storage_options, options.bridge));
+      open_routed_store(url, StoreOptions::parse(options.storage_options, options.bridge));
   try {
     Entry entry = store->stat(url.path);
     if (entry.type == Entry::Type::kFolder)

@@ -7,6 +7,8 @@
 // From what the user typed to indexed folders on stores.
 namespace headrace {
 
+class Cache;
+
 struct TokenOptions {
   uint64_t sequence_length = 0;
   uint64_t overlap = 0;
@@ -31,6 +33,7 @@ struct DatasetOptions {
   std::string root;                     // where a manifest's paths start; empty: in its own folder
   std::optional<TokenOptions> tokens;   // the sources are token files
   std::optional<ObjectSource> objects;  // in place of sources
+  std::shared_ptr<Cache> cache;
 
   StoreOpener store_opener() const;
 

@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "decode/codec.h"
+#include "decode/kernels.h"
 
 namespace headrace {
 namespace {
@@ -33,9 +34,13 @@ class ArrayCodec final : public Codec {
   Pixels decode(const Box& box, int /*reduction*/, Canvas& canvas) override {
     const Pixels pixels = canvas.resize(box.size());
     for (int y = 0; y < box.height; ++y) {
-      for (int x = 0; x < box.width; ++x) {
-        const char* from =
-            &bytes_[(static_cast<size_t>(box.top + y) * size_.width + box.left + x) * pixel_step_];
+      const char* from =
+          &bytes_[(static_cast<size_t>(box.top + y) * size_.width + box.left) * pixel_step_];
+      if (pixel_step_ == 3) {
+        kernels::add_alpha(reinterpret_cast<const uint8_t*>(from), box.width, pixels.row(y));
+        continue;
+      }
+      for (int x = 0; x < box.width; ++x, from += pixel_step_) {
         for (size_t c = 0; c < kPixelBytes; ++c)
           pixels.at(x, y)[c] = c == 3 && channels_ < 4 ? 255 : from[c * channel_step_];
       }

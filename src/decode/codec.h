@@ -41,6 +41,10 @@ std::unique_ptr<Codec> make_bmp_codec();
 // For 8-bit pixels that are not encoded: (height, width), or that with the channels last or first.
 std::unique_ptr<Codec> make_array_codec(Shape shape);
 
+// Of the libraries whose next version may decode a picture otherwise.
+std::string codec_versions();
+int jpeg_library_version();
+
 // A JPEG of these pixels, with full-resolution colour.
 std::string encode_jpeg(const Pixels& pixels, int quality);
 // It has only the channels that some pixel needs.

@@ -108,6 +108,7 @@ class Planner {
   }
 
   void operator()(const Pad& step) { pad(step.padding); }
+  void operator()(const Cached& /*mark*/) {}
   void operator()(const ToDtype& /*step*/) { is_scaled_ = true; }
   void operator()(const Normalize& /*step*/) { is_scaled_ = true; }
 

@@ -219,6 +219,8 @@ class JpegCodec final : public Codec {
 
 }  // namespace
 
+int jpeg_library_version() { return LIBJPEG_TURBO_VERSION_NUMBER; }
+
 std::unique_ptr<Codec> make_jpeg_codec() { return std::make_unique<JpegCodec>(); }
 
 std::string encode_jpeg(const Pixels& pixels, int quality) {

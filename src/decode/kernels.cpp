@@ -245,6 +245,21 @@ void store_row(const uint8_t* pixels, size_t count, const RowFormat& format, voi
   }
 }
 
+void add_alpha(const uint8_t* rgb, size_t count, uint8_t* out) {
+  const hn::ScalableTag<uint8_t> bytes;
+  size_t x = 0;
+  for (; x + hn::Lanes(bytes) <= count; x += hn::Lanes(bytes)) {
+    hn::Vec<decltype(bytes)> red;
+    hn::Vec<decltype(bytes)> green;
+    hn::Vec<decltype(bytes)> blue;
+    hn::LoadInterleaved3(bytes, rgb + 3 * x, red, green, blue);
+    hn::StoreInterleaved4(red, green, blue, hn::Set(bytes, 255), bytes, out + 4 * x);
+  }
+  for (; x < count; ++x) {
+    for (size_t c = 0; c < 4; ++c) out[4 * x + c] = c < 3 ? rgb[3 * x + c] : 255;
+  }
+}
+
 // The compiler vectorises this for each instruction set.
 template <typename Value, typename Widen, typename Narrow>
 HWY_INLINE void blend_as(void* into, const void* other, size_t count, float own, Widen widen,
@@ -280,6 +295,7 @@ HWY_EXPORT(blend_rows);
 HWY_EXPORT(blend_columns);
 HWY_EXPORT(store_row);
 HWY_EXPORT(blend_values);
+HWY_EXPORT(add_alpha);
 
 void blend_rows(const uint8_t* first_row, size_t stride, const int16_t* weights, int taps,
                 size_t values, int16_t* out) {
@@ -296,6 +312,10 @@ void store_row(const uint8_t* pixels, size_t count, const RowFormat& format, voi
 
 void blend_values(void* into, const void* other, size_t count, DType type, float own) {
   HWY_DYNAMIC_DISPATCH(blend_values)(into, other, count, type, own);
+}
+
+void add_alpha(const uint8_t* rgb, size_t count, uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(add_alpha)(rgb, count, out);
 }
 
 }  // namespace headrace::kernels

@@ -83,7 +83,7 @@ PicturePlan PictureDecoder::decode(const StoredPicture& picture, const PictureRe
   const std::vector<Pass>& passes = plan.passes =
       plan_passes(recipe.transforms, plan.input, random);
   for (const Pass& pass : passes) require_sane(pass.output());
-  char* result = destination(plan.output());
+  char* result = destination(plan);
   if (result == nullptr) return plan;
 
   const bool is_upright = orientation == 1;

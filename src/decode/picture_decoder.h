@@ -47,8 +47,8 @@ struct PicturePlan {
 // Decodes and transforms pictures, one after another, on one thread.
 class PictureDecoder {
  public:
-  // Says where a result of this size goes. With null, nothing is decoded.
-  using Destination = std::function<char*(Size)>;
+  // Says where the plan's result goes. With null, nothing is decoded.
+  using Destination = std::function<char*(const PicturePlan&)>;
 
   // Damage throws kData.
 

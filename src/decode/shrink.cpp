@@ -22,7 +22,8 @@ std::optional<std::string> shrink_picture(std::string_view bytes, int shorter_si
                              .exif = !is_jpeg};
   Canvas canvas;
   Pixels pixels;
-  decoder.decode({bytes}, recipe, Random(0), [&](Size size) {
+  decoder.decode({bytes}, recipe, Random(0), [&](const PicturePlan& plan) {
+    const Size size = plan.output();
     pixels = canvas.resize(size);
     return reinterpret_cast<char*>(pixels.data);
   });

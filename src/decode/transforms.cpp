@@ -115,6 +115,8 @@ void check(const TrivialAugmentWide& augment) {
 
 void check(const ToDtype& /*conversion*/) {}
 
+void check(const Cached& /*mark*/) {}
+
 void check(const RandomChoice& choice) {
   require(choice.weights.size() == choice.options.size(), RandomChoice::kName,
           "p needs one value for each transform");
@@ -123,6 +125,8 @@ void check(const RandomChoice& choice) {
     for (const Transform& transform : option) {
       validate(transform);
       require(!is_scaling(transform), "ToDtype and Normalize", "they cannot be left to chance");
+      require(!std::holds_alternative<Cached>(transform), Cached::kName,
+              "it cannot be left to chance");
     }
   }
 }
@@ -165,6 +169,26 @@ void require_channels(size_t count, int channels, std::string_view transform) {
   }
 }
 
+bool draws_nothing(const Transform& transform) {
+  const auto* resize = std::get_if<Resize>(&transform);
+  return resize != nullptr ? resize->filter.interpolation != Interpolation::kRandom
+                           : is_any_of<CenterCrop, Pad>(transform);
+}
+
+void validate_cached(std::span<const Transform> transforms) {
+  const auto mark = std::ranges::find_if(transforms, is_any_of<Cached>);
+  if (mark == transforms.end()) return;
+  require(std::ranges::count_if(transforms, is_any_of<Cached>) == 1, Cached::kName,
+          "it goes only once");
+  const auto other = std::find_if_not(transforms.begin(), mark, draws_nothing);
+  if (other == mark) return;
+  fail(ErrorKind::kUsage, "Cached: {}, so put {} after it",
+       is_scaling(*other) ? "it keeps 8-bit pixels"
+                          : "only steps that are the same in every epoch can be kept (Resize with "
+                            "one interpolation, CenterCrop and Pad)",
+       name_of(*other));
+}
+
 std::string label_of(const Transform& transform) {
   if (!std::holds_alternative<RandomChoice>(transform)) return std::string(name_of(transform));
   std::vector<std::string> names;
@@ -182,6 +206,7 @@ bool is_scaling(const Transform& transform) { return is_any_of<ToDtype, Normaliz
 
 void validate_order(std::span<const Transform> transforms, int channels) {
   for (const Transform& transform : transforms) validate(transform);
+  validate_cached(transforms);
   const Transform* scaling = nullptr;  // the first
   bool is_final = false;               // the values have their last meaning
   for (const Transform* step : flattened(transforms)) {

@@ -54,6 +54,10 @@ class WebpCodec final : public Codec {
 
 }  // namespace
 
+std::string codec_versions() {
+  return fmt::format("jpeg {} webp {}", jpeg_library_version(), WebPGetDecoderVersion());
+}
+
 std::unique_ptr<Codec> make_webp_codec() { return std::make_unique<WebpCodec>(); }
 
 std::string encode_webp(const Pixels& pixels, int quality) {

@@ -34,9 +34,9 @@ struct Item {
 
 // Which versions were copied to which: hashes of 8 bytes, appended as files complete. Equal sizes
 // alone would not show that a file is the same.
-class Journal {
+class CopyJournal {
  public:
-  explicit Journal(std::string_view destination) : file_(open(destination)) {
+  explicit CopyJournal(std::string_view destination) : file_(open(destination)) {
     std::string records(file_.size() / sizeof(uint64_t) * sizeof(uint64_t), '\0');
     file_.read_at(0, records);
     for (size_t at = 0; at < records.size(); at += sizeof(uint64_t))
@@ -80,13 +80,13 @@ std::optional<Entry> stat_if_allowed(Store& store, const std::string& path) {
   }
 }
 
-struct Plan {
+struct CopyPlan {
   std::vector<Item> items;
   bool is_one_file = true;
 };
 
-Plan plan_for(const CopyRequest& request) {
-  Plan plan;
+CopyPlan plan_for(const CopyRequest& request) {
+  CopyPlan plan;
   for (const StoreSources& sources :
        sources_by_store({.sources = request.sources, .storage_options = request.source_options})) {
     for (const Listing& listing : locate_sources(*sources.store, sources.paths)) {
@@ -115,14 +115,14 @@ CopyReport copy(const CopyRequest& request, const Progress& progress) {
   const Url destination = Url::parse(request.destination);
   const std::shared_ptr<Store> target =
       open_store(destination, StoreOptions::parse(request.destination_options));
-  const Plan plan = plan_for(request);
+  const CopyPlan plan = plan_for(request);
   const std::optional<Entry> there = stat_if_allowed(*target, destination.path);
   const bool is_renaming = plan.is_one_file && !request.destination.ends_with('/') &&
                            (!there || there->type == Entry::Type::kFile);
   if (!is_renaming && there && there->type == Entry::Type::kFile)
     fail(ErrorKind::kUsage, "{} is a file, not a folder", target->url(destination.path));
 
-  const Journal journal(target->place(destination.path));
+  const CopyJournal journal(target->place(destination.path));
   std::array<std::vector<const Item*>, 2> by_size;
   uint64_t total = 0;
   for (const Item& item : plan.items) {

@@ -226,7 +226,8 @@ std::string make_contact_sheet(const Dataset& dataset) {
         RawFields storage;
         const std::optional<StoredPicture> picture = first_picture(fields, storage);
         if (!picture) return;
-        walked.decoder.decode(*picture, recipe, Random(0), [&](Size size) {
+        walked.decoder.decode(*picture, recipe, Random(0), [&](const PicturePlan& plan) {
+          const Size size = plan.output();
           tile = {size, std::string(recipe.bytes_for(size), '\0')};
           return tile.second.data();
         });

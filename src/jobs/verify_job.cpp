@@ -25,7 +25,8 @@ void decode_field(const RawField& field, PictureDecoder& decoder) {
   } else if (is_picture_name(name) || (goes_by_content && looks_like_picture(*bytes))) {
     std::string pixels;
     decoder.decode({*bytes}, {.mode = ColorMode::kRgba, .channels_first = false}, Random(0),
-                   [&](Size size) {
+                   [&](const PicturePlan& plan) {
+                     const Size size = plan.output();
                      pixels.resize(size.area() * kPixelBytes);
                      return pixels.data();
                    });

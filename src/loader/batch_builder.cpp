@@ -7,7 +7,6 @@
 
 #include "base/text.h"
 #include "dataset/values/convert.h"
-#include "dataset/values/npy.h"
 #include "loader/followers.h"
 
 namespace headrace {
@@ -32,17 +31,6 @@ T& item(Column& column, size_t slot) {
 
 Value& listed(Column& column, size_t slot) {
   return std::get<std::vector<Value>>(column.values)[slot];
-}
-
-StoredPicture picture_in(const RawField::Value& value, RawFields& storage) {
-  const auto* bytes = std::get_if<std::string_view>(&value);
-  if (!std::holds_alternative<RawField::Array>(value) && (bytes == nullptr || !is_npy(*bytes)))
-    return {as_bytes(value)};
-  const RawField::Value arrays = as_arrays(value, std::nullopt, storage);
-  const auto* array = std::get_if<RawField::Array>(&arrays);
-  if (array == nullptr || array->type != DType::kUint8 || array->shape.empty())
-    fail(ErrorKind::kData, "its array holds no 8-bit pixels; hr.Array reads it");
-  return {array->bytes, array->shape};
 }
 
 void reshape(RawField::Value& value, std::span<const int64_t> lengths) {
@@ -98,8 +86,12 @@ void BatchBuilder::fill_from_source(size_t number, size_t slot, const Input& inp
                                     const RawFields& stored, const Make& make) {
   RawFields storage;
   const std::optional<FieldSource> source =
-      find_source(layout_->fields[number], input.sample, stored, storage);
+      input.prepared != nullptr
+          ? input.prepared->sources[number].source
+          : find_source(layout_->fields[number], input.sample, stored, storage);
   if (!source) {
+    if (!layout_->fields[number].fallback)
+      fail(ErrorKind::kData, "its prepared form lacks a field");
     listed(columns_[number], slot) = {};
     return;
   }
@@ -111,8 +103,9 @@ void BatchBuilder::fill_from_source(size_t number, size_t slot, const Input& inp
 }
 
 void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder) {
-  const RawFields stored = layout_->reads_only_arrays ? input.sample.unpack_narrow(input.bytes)
-                                                      : input.sample.unpack(input.bytes);
+  const RawFields stored = input.prepared != nullptr    ? RawFields()
+                           : layout_->reads_only_arrays ? input.sample.unpack_narrow(input.bytes)
+                                                        : input.sample.unpack(input.bytes);
   if (layout_->is_raw) {
     uint64_t bytes = 0;
     for (const RawField& field : stored) bytes += bytes_beside_buffer(field.value, input.read());
@@ -125,7 +118,8 @@ void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder
   for (size_t i = 0; i < columns_.size(); ++i) {
     const Field& field = layout_->fields[i];
     if (field.type == Field::Type::kKey) {
-      listed(columns_[i], slot) = std::string(input.sample.key(stored));
+      listed(columns_[i], slot) =
+          std::string(input.prepared != nullptr ? input.prepared->key : input.sample.key(stored));
     } else if (field.type == Field::Type::kIndex) {
       item<int64_t>(columns_[i], slot) = static_cast<int64_t>(input.pick.index);
     } else if (field.type == Field::Type::kSource) {
@@ -139,7 +133,13 @@ void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder
         picture.seek_tables = input.sample.seek_tables(input.bytes);
         PicturePlan plan = fill_picture(i, slot, picture, random, decoder);
         if (plan.had_seek_table) ++seek_tables_used_;
-        if (!plans.empty()) plans[i] = std::move(plan);
+        if (plans.empty()) return;
+        if (const std::optional<PictureRecipe>& early = layout_->early_steps[i]) {
+          plan.input = input.prepared->sources[i].original;
+          const std::vector<Pass> passes = plan_passes(early->transforms, plan.input, random);
+          plan.passes.insert(plan.passes.begin(), passes.begin(), passes.end());
+        }
+        plans[i] = std::move(plan);
       });
     } else if (!field.follows_a_picture()) {
       fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields& storage) {
@@ -188,7 +188,8 @@ PicturePlan BatchBuilder::fill_picture(size_t number, size_t slot, const StoredP
                                        Random random, PictureDecoder& decoder) {
   const PictureRecipe& recipe = layout_->fields[number].picture;
   Column& column = columns_[number];
-  return decoder.decode(picture, recipe, random, [&](Size size) -> char* {
+  return decoder.decode(picture, recipe, random, [&](const PicturePlan& plan) -> char* {
+    const Size size = plan.output();
     const uint64_t bytes = recipe.bytes_for(size);
     if (layout_->picture_sizes[number]) return &item<char>(column, slot * bytes);
     if (!has_room_for(BufferPool::size_class(bytes))) return nullptr;

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "loader/array_stack.h"
-#include "loader/field_source.h"
+#include "loader/prepared.h"
 #include "loader/values.h"
 
 namespace headrace {
@@ -20,6 +20,7 @@ class BatchBuilder {
     const char* bytes;  // the sample's, within `buffer`
     uint64_t augmentation_key;
     bool is_valid;
+    const PreparedSample* prepared = nullptr;  // needed where the layout has early steps
 
     SampleBytes read() const { return {buffer, {bytes, sample.bytes()}}; }
   };

@@ -51,8 +51,15 @@ void describe_picture(const BatchLayout& layout, size_t number, std::vector<std:
                   field.picture.channels_first ? "CHW" : "HWC",
                   size ? fmt::format("{} x {}", size->height, size->width) : "of varying size");
   size_t pass = 0;
-  for (const std::string& line : describe_passes(field.picture.transforms))
-    lines.push_back(fmt::format("  {}. {}", ++pass, line));
+  std::vector<std::string> passes = describe_passes(field.picture.transforms);
+  if (const std::optional<PictureRecipe>& early = layout.early_steps[number]) {
+    std::vector<std::string> before = describe_passes(early->transforms);
+    before.back().replace(before.back().rfind("batch"), std::string::npos,
+                          "cache, unless it is there");
+    passes.front().replace(0, std::string_view("decode").size(), "read from the cache");
+    passes.insert(passes.begin(), before.begin(), before.end());
+  }
+  for (const std::string& line : passes) lines.push_back(fmt::format("  {}. {}", ++pass, line));
   if (std::ranges::count(layout.deferred, field.name, &DeferredScaling::field) > 0)
     lines.push_back(fmt::format("  {}. ToDtype and Normalize, on the device", pass + 1));
 }
@@ -75,6 +82,7 @@ std::vector<std::string> explain(const Job& job) {
   }
   for (const BatchTransform& transform : job.options.batch_transforms)
     lines.push_back("batch: " + describe(transform));
+  if (job.options.share) lines.emplace_back("shared: with equal loaders of this host");
   return lines;
 }
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "dataset/values/convert.h"
+#include "dataset/values/npy.h"
 
 namespace headrace {
 namespace {
@@ -104,6 +105,17 @@ std::optional<FieldSource> find_source(const Field& field, const Sample& sample,
     throw error.within(fmt::format("field '{}'", printable(name)));
   }
   return default_of(field, sample, stored);
+}
+
+StoredPicture picture_in(const RawField::Value& value, RawFields& storage) {
+  const auto* bytes = std::get_if<std::string_view>(&value);
+  if (!std::holds_alternative<RawField::Array>(value) && (bytes == nullptr || !is_npy(*bytes)))
+    return {as_bytes(value)};
+  const RawField::Value arrays = as_arrays(value, std::nullopt, storage);
+  const auto* array = std::get_if<RawField::Array>(&arrays);
+  if (array == nullptr || array->type != DType::kUint8 || array->shape.empty())
+    fail(ErrorKind::kData, "its array holds no 8-bit pixels; hr.Array reads it");
+  return {array->bytes, array->shape};
 }
 
 }  // namespace headrace

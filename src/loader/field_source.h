@@ -15,4 +15,7 @@ struct FieldSource {
 std::optional<FieldSource> find_source(const Field& field, const Sample& sample,
                                        const RawFields& stored, RawFields& storage);
 
+// An encoded picture, or an array of pixels. Throws kData for another array.
+StoredPicture picture_in(const RawField::Value& value, RawFields& storage);
+
 }  // namespace headrace

@@ -82,7 +82,9 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View& v
     const std::optional<Size> size =
         is_image ? fixed_output_size(field.picture.transforms) : std::nullopt;
     picture_sizes.push_back(size);
-    filter.seek_tables = filter.seek_tables || (is_image && crops(field.picture.transforms));
+    split_at_cached(field);
+    filter.seek_tables = filter.seek_tables ||
+                         (is_image && crops(early_steps.back().value_or(field.picture).transforms));
     filter.pictures = filter.pictures || (is_image && field.sources.empty());
     const bool is_sound =
         field.type == Field::Type::kAudio || field.type == Field::Type::kAudioRate;
@@ -107,6 +109,20 @@ size_t BatchLayout::number_of(const std::string& name) const {
   if (found == fields.end())
     fail(ErrorKind::kUsage, "the loader has no field '{}'", printable(name));
   return found - fields.begin();
+}
+
+void BatchLayout::split_at_cached(Field& field) {
+  std::vector<Transform>& steps = field.picture.transforms;
+  const auto mark = std::ranges::find_if(
+      steps, [](const Transform& step) { return std::holds_alternative<Cached>(step); });
+  early_steps.emplace_back();
+  if (mark == steps.end()) return;
+  early_steps.back() = {{steps.begin(), mark},
+                        field.picture.mode,
+                        /*channels_first=*/false,
+                        field.picture.exif,
+                        field.picture.exact};
+  steps.erase(steps.begin(), mark + 1);
 }
 
 void BatchLayout::defer_scaling(Field& field) {

@@ -83,6 +83,8 @@ struct BatchLayout {
   std::vector<std::string> raw_names;
   std::vector<std::optional<Size>> picture_sizes;  // for each field, where it is fixed
   std::vector<size_t> pictures_followed;           // for each field that follows one
+  // For each picture with Cached: the steps before it. Its field is left with those after it.
+  std::vector<std::optional<PictureRecipe>> early_steps;
   std::vector<DeferredScaling> deferred;
   mutable std::vector<std::atomic<bool>> is_ragged;  // for each field, once a batch has shown it
 
@@ -98,6 +100,7 @@ struct BatchLayout {
   size_t number_of(const std::string& name) const;
 
  private:
+  void split_at_cached(Field& field);
   void defer_scaling(Field& field);
   size_t picture_followed_by(const Field& follower) const;
 };

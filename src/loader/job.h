@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "loader/options.h"
+#include "loader/prepared.h"
 #include "loader/tuner.h"
 #include "plan/order.h"
 
@@ -11,6 +12,10 @@ namespace headrace {
 // Running totals, and the latest readings, behind Loader::stats().
 struct Counters {
   std::atomic<uint64_t> bytes_read{0};
+  std::atomic<uint64_t> cached_bytes{0};
+  std::atomic<uint64_t> prepared_samples{0};
+  std::atomic<uint64_t> shared_batches{0};
+  std::atomic<bool> has_outgrown_ring{false};
   std::atomic<uint64_t> ranges_read{0};
   std::atomic<uint64_t> seek_tables_used{0};
   std::atomic<Duration::rep> decode_time{0};
@@ -31,6 +36,9 @@ struct Job {
   LoaderOptions options;
   std::shared_ptr<const BatchLayout> layout;
   OrderIdentity identity;
+  std::optional<Preparer> preparer;  // with Cached
+  std::vector<std::shared_ptr<Cache>> caches;
+  Plan plan = kNoPlan;
   mutable Counters counters;
 
   Round round(uint64_t epoch) const {

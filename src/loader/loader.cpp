@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/hash.h"
 #include "base/host.h"
 #include "loader/batch_transforms.h"
 #include "loader/pipeline.h"
+#include "loader/recipe.h"
 
 namespace headrace {
 namespace {
@@ -41,6 +43,22 @@ std::shared_ptr<const BatchLayout> make_layout(const LoaderOptions& options, con
   });
 }
 
+void find_caches(Job& job) {
+  if (std::ranges::any_of(job.layout->early_steps, &std::optional<PictureRecipe>::has_value))
+    job.caches = job.preparer.emplace(job.layout, *job.view).caches();
+  for (const auto& dataset : job.view->datasets()) {
+    const std::shared_ptr<Cache>& cache = dataset->options().cache;
+    if (cache && std::ranges::count(job.caches, cache) == 0) job.caches.push_back(cache);
+  }
+  const FieldFilter& filter = job.layout->filter;
+  Recipe reads;
+  reads.with(job.view->fingerprint(), filter.all, filter.pictures, filter.names,
+             job.preparer ? job.preparer->recipe() : "");
+  // Not their URLs, since jobs may reach one cluster through different nodes.
+  for (const Shard* shard : job.view->shards()) reads.with(shard->data.path, shard->data.version);
+  job.plan = hash_bytes(reads.bytes()) | 1;
+}
+
 std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
   if (options.batch_size < 1 || options.batch_size > kLargestBatch)
     fail(ErrorKind::kUsage, "batch_size must be from 1 to {}", kLargestBatch);
@@ -53,6 +71,11 @@ std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
   if (options.repeats < 1 || options.repeats > kMostRepeats)
     fail(ErrorKind::kUsage, "repeats must be from 1 to {}", kMostRepeats);
   if (view->size() == 0) fail(ErrorKind::kUsage, "the dataset has no samples");
+  if (options.share && std::ranges::any_of(view->datasets(), [](const auto& dataset) {
+        return dataset->options().objects.has_value();
+      }))
+    fail(ErrorKind::kUsage,
+         "share=True needs stored samples: two Python objects may differ unseen");
   const auto job = std::make_shared<Job>();
   job->layout = make_layout(options, *view);
   job->identity = {view->fingerprint(), view->size() * options.repeats,
@@ -62,6 +85,7 @@ std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
   if (options.blocks) job->identity.blocks = shape_of(*options.blocks, *view, options.repeats);
   job->view = std::move(view);
   job->options = std::move(options);
+  find_caches(*job);
   return job;
 }
 
@@ -93,7 +117,13 @@ Loader::Loader(ViewPointer view, LoaderOptions options)
   }
 }
 
-Loader::~Loader() = default;
+Loader::~Loader() {
+  try {
+    close();
+  } catch (const std::exception&) {
+    return;  // the caches end its plan when its reads have ceased
+  }
+}
 
 void Loader::set_ranks(const Ranks& ranks) {
   if (ranks.rank >= ranks.world_size || ranks.world_size > kMostRanks) {
@@ -190,6 +220,9 @@ void Loader::close() {
   const std::lock_guard lock(running_->mutex);
   is_closed_ = true;
   drop_pipeline();
+  running_->board.reset();
+  if (!std::exchange(running_->has_read, false)) return;
+  for (const std::shared_ptr<Cache>& cache : job_->caches) cache->end_plan(job_->plan);
 }
 
 Loader::Pass Loader::begin() {
@@ -222,9 +255,38 @@ Loader::Pass Loader::begin_pass() {
   return {++pass_number_};
 }
 
+void Loader::join_board() {
+  const LoaderOptions& options = job_->options;
+  const OrderIdentity& order = job_->identity;
+  Recipe batches;
+  batches.with(std::string_view(HEADRACE_VERSION), kKernelsVersion, kOrderVersion, codec_versions(),
+               describe_data(*job_->view), order.seed, order.shuffle, order.repeats,
+               options.blocks ? options.blocks->block_bytes : 0, options.batch_size,
+               options.last_batch, ranks_.rank, ranks_.world_size, job_->layout->is_raw,
+               job_->layout->fields, options.batch_transforms);
+  for (const std::optional<PictureRecipe>& early : job_->layout->early_steps)
+    batches.with(early ? std::optional(early->transforms) : std::nullopt);
+  const CacheKey name = CacheKey::of_recipe(batches.bytes());
+  if (running_->board && running_->board->name() == name) return;
+  const uint64_t usual = std::max(std::clamp(usable_memory() / 16 / sharers(), 64 * kMiB, 4 * kGiB),
+                                  8 * options.batch_size * job_->layout->fixed_sample_bytes);
+  running_->board.reset();
+  try {
+    running_->board =
+        std::make_shared<BatchBoard>(name, options.share > 0U ? *options.share : usual);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kIo) throw;
+    if (!std::exchange(has_warned_of_sharing_, true))
+      warnings_.push_back(fmt::format("this loader shares no batches: {}", error.what()));
+  }
+}
+
 void Loader::start_pipeline() {
   if (running_->pipeline || schedule_.value().is_empty()) return;
-  running_->pipeline = std::make_shared<Pipeline>(job_, schedule_.value(), threads(), sharers());
+  if (job_->options.share) join_board();
+  running_->has_read = true;
+  running_->pipeline =
+      std::make_shared<Pipeline>(job_, schedule_.value(), threads(), sharers(), running_->board);
   // A single pass should not pay for a second window, nor a resumed one read what it has consumed.
   if (has_ended_an_epoch_ || (start_.draw == 0 && !job_->identity.blocks))
     running_->pipeline->read_ahead_to(start_.epoch + 1);
@@ -338,6 +400,10 @@ Batch Loader::accept(Delivery delivery, Pass& pass) {
 
 std::vector<std::string> Loader::take_warnings() {
   const std::lock_guard lock(running_->mutex);
+  for (size_t i = 0; running_->has_read && i < job_->caches.size(); ++i)
+    std::ranges::move(job_->caches[i]->take_warnings(), std::back_inserter(warnings_));
+  if (job_->counters.has_outgrown_ring && !std::exchange(has_warned_of_sharing_, true))
+    warnings_.emplace_back(R"(a batch is too large to be shared; give a size, as in share="8GiB")");
   return std::exchange(warnings_, {});
 }
 
@@ -347,6 +413,9 @@ LoaderStats Loader::stats() const {
   LoaderStats stats = totals_;
   stats.decode_seconds = seconds(Duration(counters.decode_time.load()));
   stats.bytes_read = counters.bytes_read;
+  stats.cached_bytes = counters.cached_bytes;
+  stats.prepared_samples = counters.prepared_samples;
+  stats.shared_batches = counters.shared_batches;
   stats.ranges_read = counters.ranges_read;
   stats.seek_tables_used = counters.seek_tables_used;
   for (const auto& dataset : job_->view->datasets()) stats.retries += dataset->retries();

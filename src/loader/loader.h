@@ -10,6 +10,7 @@
 
 namespace headrace {
 
+class BatchBoard;
 class Pipeline;
 struct Delivery;
 
@@ -20,6 +21,9 @@ struct LoaderStats {
   double wait_seconds = 0;
   double decode_seconds = 0;
   uint64_t bytes_read = 0;
+  uint64_t cached_bytes = 0;
+  uint64_t prepared_samples = 0;
+  uint64_t shared_batches = 0;
   uint64_t ranges_read = 0;
   uint64_t seek_tables_used = 0;
   uint64_t retries = 0;
@@ -87,7 +91,9 @@ class Loader {
   struct Running {
     std::mutex mutex;
     std::shared_ptr<Pipeline> pipeline;
+    std::shared_ptr<BatchBoard> board;
     bool is_waiting = false;
+    bool has_read = false;
   };
 
   // These need the lock.
@@ -97,6 +103,7 @@ class Loader {
   void require_open() const;
   void move_to(Position start);
   Pass begin_pass();
+  void join_board();
   void start_pipeline();
   void drop_pipeline();
   bool finish(const Turn& turn, Pass& pass);
@@ -115,6 +122,7 @@ class Loader {
   uint64_t replaced_in_pass_ = 0;
   bool has_ended_an_epoch_ = false;
   bool is_closed_ = false;
+  bool has_warned_of_sharing_ = false;
   LoaderStats totals_;
   std::vector<std::string> warnings_;
 };

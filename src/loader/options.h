@@ -31,6 +31,9 @@ struct LoaderOptions {
   std::vector<BatchTransform> batch_transforms;
   std::shared_ptr<Handover> handover;  // where batches pass through the user's code
   bool defers_scaling = false;         // leave ToDtype and Normalize to a device, where possible
+  // Other loaders of this host take its batches: from a ring of so many bytes, or with 0 the
+  // default.
+  std::optional<uint64_t> share;
 };
 
 }  // namespace headrace

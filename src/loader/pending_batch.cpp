@@ -69,6 +69,11 @@ PendingBatch::PendingBatch(const Job& for_job, const Turn& turn, Order its_order
     cost += chunk.cost();
     least_cost = job.layout->keeps_buffers ? cost : std::max(least_cost, chunk.cost());
   }
+  if (!job.options.share) return;
+  ticket = {derive_key({turn.epoch, turn.draws.size()}) + turn.draws.begin / turn.draws.size(),
+            derive_key({turn.epoch, turn.draws.begin, turn.draws.end})};
+  // Under a block shuffle, they also depend on how the epoch was dealt before a resume.
+  for (const Pick& pick : picks) ticket.tag = derive_key({ticket.tag, pick.index, pick.number});
 }
 
 void PendingBatch::add_slices(Chunk& chunk) {
@@ -84,6 +89,48 @@ void PendingBatch::add_slices(Chunk& chunk) {
   }
 }
 
+void PendingBatch::fill(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder) {
+  if (!job.preparer) {
+    builder.value().fill(slot, input, decoder);
+  } else if (!input.sample.reads_kept()) {
+    prepare_and_fill(slot, input, input.sample.kept(), decoder);
+  } else if (!fill_from_kept(slot, input, decoder)) {
+    // Rare, so it reads on this thread and outside the window.
+    const auto [sample, buffer] = input.pick.dataset->read(input.pick.number, job.layout->filter);
+    prepare_and_fill(
+        slot, {input.pick, sample, buffer, buffer.get(), input.augmentation_key, input.is_valid},
+        input.sample.kept(), decoder);
+  }
+}
+
+// What fails here is tried from the stored sample, which alone may be called damaged.
+bool PendingBatch::fill_from_kept(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder) {
+  if (input.sample.kept()->is_lost) return false;
+  try {
+    const PreparedSample prepared = job.preparer.value().read({input.bytes, input.sample.bytes()});
+    input.prepared = &prepared;
+    builder.value().fill(slot, input, decoder);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kData) throw;
+    return false;
+  }
+  ++job.counters.prepared_samples;
+  return true;
+}
+
+// A miss goes the way of a hit, so both give the same pixels.
+void PendingBatch::prepare_and_fill(size_t slot, BatchBuilder::Input input, const KeptSample* kept,
+                                    PictureDecoder& decoder) {
+  std::string bytes = job.preparer.value().prepare(input.sample, input.bytes, decoder);
+  const PreparedSample prepared = job.preparer.value().read(bytes);
+  input.prepared = &prepared;
+  builder.value().fill(slot, input, decoder);
+  if (kept == nullptr) return;
+  job.preparer.value()
+      .cache_of(input.pick.dataset)
+      ->keep(kept->key, input.sample.url(), std::move(bytes), job.plan);
+}
+
 PendingBatch::Findings PendingBatch::decode(const Slice& slice, PictureDecoder& decoder) {
   Findings findings;
   const Chunk& chunk = *slice.chunk;
@@ -92,11 +139,10 @@ PendingBatch::Findings PendingBatch::decode(const Slice& slice, PictureDecoder& 
     const uint64_t draw = delivery.turn.draws.begin + slot;
     const Sample& sample = chunk.samples[i];
     try {
-      builder.value().fill(
-          slot,
-          {picks[slot], sample, chunk.buffer, chunk.buffer.get() + chunk.offsets[i],
-           order.augmentation_key(draw), !order.is_padding(draw)},
-          decoder);
+      fill(slot,
+           {picks[slot], sample, chunk.buffer, chunk.buffer.get() + chunk.offsets[i],
+            order.augmentation_key(draw), !order.is_padding(draw)},
+           decoder);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kData)
         throw picks[slot].dataset->options().with_remedy(sample.failure(error));
@@ -119,10 +165,10 @@ bool PendingBatch::replace(size_t slot, PictureDecoder& decoder) {
     std::optional<LoadedSample> other;
     try {
       other = pick.dataset->read(pick.number, filter);
-      builder.value().fill(slot,
-                           {pick, other->sample, other->buffer, other->buffer.get(),
-                            order.augmentation_key(draw), false},
-                           decoder);
+      fill(slot,
+           {pick, other->sample, other->buffer, other->buffer.get(), order.augmentation_key(draw),
+            false},
+           decoder);
       picks[slot] = pick;
       return true;
     } catch (const Error& error) {

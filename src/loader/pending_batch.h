@@ -6,6 +6,7 @@
 #include "loader/batch_builder.h"
 #include "loader/handover.h"
 #include "loader/job.h"
+#include "loader/sharing/board.h"
 #include "plan/schedule.h"
 
 namespace headrace {
@@ -32,6 +33,7 @@ struct Chunk {
 
   Buffer buffer;
   Clock::time_point requested;
+  std::atomic<bool> has_missed{false};  // not all of it came from this host's cache
   std::atomic<size_t> open_ranges{0};
   size_t undecoded = 0;
 
@@ -79,12 +81,23 @@ struct PendingBatch {
   size_t arrived_chunks = 0;
   size_t undecoded = 0;
   std::deque<Slice> slices;
-  std::optional<BatchBuilder> builder;  // from when it is given memory for its output
+  std::optional<Clock::time_point> opened;  // when it was given memory for its output
+  std::optional<BatchBuilder> builder;      // from then on, unless another loader makes it
   uint64_t output_cost = 0;
   Tuner::Times times;
   bool is_ready = false;
 
+  // Where batches are shared.
+  BatchBoard::Ticket ticket;
+  bool is_undecided = false;     // whether it is made here, or taken
+  bool defers_reads = false;     // another loader reads it, for now
+  std::vector<Chunk*> deferred;  // admitted, and not requested
+
  private:
+  void fill(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder);
+  bool fill_from_kept(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder);
+  void prepare_and_fill(size_t slot, BatchBuilder::Input input, const KeptSample* kept,
+                        PictureDecoder& decoder);
   bool replace(size_t slot, PictureDecoder& decoder);
 
   // Once a slot finds no replacement the batch fails, so the others need not search.

@@ -13,28 +13,32 @@ constexpr size_t kMostSamplesPlanned = 4096;
 
 // The samples of tables and objects arrive as they are planned, before they count against the
 // budget.
-size_t most_samples_planned(const View& view) {
+size_t most_samples_planned(const Job& job) {
+  // What is prepared is looked up as it is planned, so what is prepared after that is missed.
+  constexpr size_t kMostLookedUp = 256;
   constexpr uint64_t kMostBytesPlanned = 32 * kMiB;
   // No batch is begun before all that are planned with it have been made.
   constexpr size_t kMostObjectsPlanned = 64;
   uint64_t largest = 1;
-  for (const Shard* shard : view.shards()) {
+  for (const Shard* shard : job.view->shards()) {
     if (shard->info->format == FormatId::kParquet)
       largest = std::max(largest, shard->info->largest_sample);
     if (shard->info->format == FormatId::kObjects)
       largest =
           std::max({largest, shard->info->largest_sample, kMostBytesPlanned / kMostObjectsPlanned});
   }
-  return std::min(divide_up(kMostBytesPlanned, largest), kMostSamplesPlanned);
+  return std::min(divide_up(kMostBytesPlanned, largest),
+                  job.preparer ? kMostLookedUp : kMostSamplesPlanned);
 }
 
 }  // namespace
 
 Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads,
-                   size_t sharers)
+                   size_t sharers, std::shared_ptr<BatchBoard> board)
     : job_(std::move(job)),
+      board_(std::move(board)),
       ahead_(schedule),
-      most_planned_(most_samples_planned(*job_->view)),
+      most_planned_(most_samples_planned(*job_)),
       samples_to_plan_(std::min<size_t>(256, most_planned_)),
       memory_(*job_, threads, sharers),
       tuner_(threads, job_->options.threads > 0,
@@ -54,6 +58,7 @@ Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, siz
   };
   try {
     start("hr-feed", [this] { feed(); });
+    if (board_) start("hr-share", [this] { share(); });
     for (size_t i = 0; i < threads; ++i) start("hr-decode", [this, i] { decode(i); });
   } catch (...) {
     join();
@@ -76,6 +81,7 @@ void Pipeline::stop() {
   decoder_wake_.notify_all();
   spare_wake_.notify_all();
   consumer_wake_.notify_all();
+  wake_sharer();
 }
 
 void Pipeline::join() {
@@ -83,6 +89,8 @@ void Pipeline::join() {
   for (std::thread& thread : threads_) thread.join();
   if (job_->options.handover) job_->options.handover->withdraw(this);
   std::unique_lock lock(mutex_);
+  for (size_t i = 0; board_ && i < active_.size(); ++i)
+    board_->give_up(active_[i]->ticket, BatchBoard::Stage::kFree);
   feeder_wake_.wait(lock, [&] { return chunks_in_flight_ == 0; });
   job_->counters.buffered_bytes = 0;
 }
@@ -90,6 +98,7 @@ void Pipeline::join() {
 void Pipeline::fail_batch(PendingBatch& batch, const Error& error) {
   if (!batch.delivery.failure) batch.delivery.failure = error;
   batch.slices.clear();
+  if (board_) board_->give_up(batch.ticket, BatchBoard::Stage::kFree);
   consumer_wake_.notify_all();
 }
 
@@ -100,7 +109,7 @@ void Pipeline::open_batches() {
   const size_t most = memory_.batches_at_once();
   for (const BatchPointer& batch : active_) {
     if (open_.size() >= most) return;
-    if (batch->builder) continue;
+    if (batch->opened) continue;
     if (passed_over != nullptr && !batch->delivery.turn.shares_group(passed_over->delivery.turn))
       return;
     if (!open_.empty() && read_cost_ + output_cost_ + memory_.batch_bytes() > memory_.total())
@@ -108,7 +117,8 @@ void Pipeline::open_batches() {
     // Out of order, a batch waits until it is complete, unless it cannot be in memory all at once.
     const bool is_streamed =
         batch == active_.front() && batch->requested_chunks < batch->chunks.size();
-    if (!job_->options.ordered && !is_streamed && batch->arrived_chunks < batch->chunks.size()) {
+    if (!job_->options.ordered && !is_streamed &&
+        batch->arrived_chunks + batch->deferred.size() < batch->chunks.size()) {
       passed_over = batch.get();
       continue;
     }
@@ -116,17 +126,26 @@ void Pipeline::open_batches() {
         std::min(memory_.batch_bytes(), memory_.total() - std::min(memory_.total(), read_cost_));
     output_cost_ += batch->output_cost;
     publish_usage();
-    try {
-      batch->builder.emplace(job_->layout, batch->delivery.turn.draws.size(),
-                             job_->options.batch_size, memory_.varying_limit(batch->least_cost),
-                             *pool_);
-    } catch (const std::exception&) {
-      fail_batch(*batch, current_error());
+    batch->opened = Clock::now();
+    open_.push_back(batch.get());
+    if (board_) {
+      wake_sharer();
+    } else if (!start_building(*batch)) {
       return;
     }
-    open_.push_back(batch.get());
-    if (!batch->slices.empty()) decoder_wake_.notify_one();
   }
+}
+
+bool Pipeline::start_building(PendingBatch& batch) {
+  try {
+    batch.builder.emplace(job_->layout, batch.delivery.turn.draws.size(), job_->options.batch_size,
+                          memory_.varying_limit(batch.least_cost), *pool_);
+  } catch (const std::exception&) {
+    fail_batch(batch, current_error());
+    return false;
+  }
+  if (!batch.slices.empty()) decoder_wake_.notify_one();
+  return true;
 }
 
 void Pipeline::publish_usage() {
@@ -158,7 +177,7 @@ void Pipeline::release(uint64_t read_cost, uint64_t output_cost) {
 
 PendingBatch* Pipeline::batch_to_decode() const {
   for (PendingBatch* batch : open_) {
-    if (!batch->slices.empty()) return batch;
+    if (batch->builder && !batch->slices.empty()) return batch;
     // Values of varying size have outgrown the budget, so only the oldest batch goes on.
     if (read_cost_ + output_cost_ > memory_.total()) break;
   }
@@ -213,6 +232,7 @@ void Pipeline::decode(size_t number) {
       PendingBatch::Findings findings = batch->decode(slice, decoder);
       const Duration taken = Clock::now() - started;
       job_->counters.decode_time += taken.count();
+      if (board_) board_->note_progress();
       lock.lock();
       tuner_.on_decoded(taken);
       batch->delivery.damaged.merge(findings.damaged);
@@ -237,6 +257,10 @@ void Pipeline::finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock) {
   BatchBuilder& builder = batch.builder.value();
   if (builder.is_over_limit()) throw memory_.too_small(batch.least_cost, builder.varying_bytes());
   memory_.on_varying_bytes(builder.varying_bytes());
+  // Each loader is to find, count and report damage for itself.
+  const bool is_shared =
+      board_ && batch.delivery.damaged.empty() && batch.delivery.replaced.empty();
+  if (board_ && !is_shared) board_->give_up(batch.ticket, BatchBoard::Stage::kUnshared);
   if (!batch.delivery.damaged.empty()) {
     batch.times.decoded = Clock::now();
     make_ready(batch);
@@ -245,11 +269,18 @@ void Pipeline::finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   const auto started = Clock::now();
   Batch finished = batch.finish(*pool_);
+  if (is_shared && !board_->publish(batch.ticket, finished, builder.varying_bytes()))
+    job_->counters.has_outgrown_ring = true;
   const auto ended = Clock::now();
   job_->counters.decode_time += (ended - started).count();
   lock.lock();
   tuner_.on_decoded(ended - started);
   batch.times.decoded = ended;
+  own_pace_ = (own_pace_ + (ended - batch.opened.value())) / 2;
+  hand_on(batch, std::move(finished), lock);
+}
+
+void Pipeline::hand_on(PendingBatch& batch, Batch finished, std::unique_lock<std::mutex>& lock) {
   if (!job_->options.batch_transforms.empty()) charge_growth(batch, finished);
   Handover* handover = job_->options.handover.get();
   if (handover == nullptr) {
@@ -327,7 +358,11 @@ Delivery Pipeline::next() {
   const BatchPointer batch = std::move(*found);
   active_.erase(found);
   std::erase(open_, batch.get());
-  job_->counters.seek_tables_used += batch->builder.value().seek_tables_used();
+  if (batch->builder) {
+    job_->counters.seek_tables_used += batch->builder->seek_tables_used();
+  } else {
+    ++job_->counters.shared_batches;
+  }
   batch->times.asked = asked;
   tune(*batch);
   if (batch->delivery.batch.ticket != 0) handed_over_cost_ -= kept_cost(*batch);

@@ -15,11 +15,12 @@ namespace headrace {
 // The feeder thread locates samples and requests their chunks, in order, as far as the window and
 // the memory allow. Stores complete them in any order. Decoder threads take the earliest slice
 // whose batch has memory for its output; the tuner says how many of them are needed. With a
-// handover, a finished batch is ready once the user's code is done with it.
+// handover, a finished batch is ready once the user's code is done with it. With a board, the
+// sharer thread decides which batches are made here and takes the others from it.
 class Pipeline {
  public:
-  Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads,
-           size_t sharers);
+  Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads, size_t sharers,
+           std::shared_ptr<BatchBoard> board);
   // Cancels the reads in flight and waits for them.
   ~Pipeline();
 
@@ -48,10 +49,14 @@ class Pipeline {
   void join();
   void feed();
   void plan_more();
-  void request(const std::vector<Admitted>& chunks);
-  void on_range_end(const Admitted& admitted, size_t sample, const Error* error);
+  void request(const std::vector<Admitted>& chunks, uint64_t next_use);
+  void on_range_end(const Admitted& admitted, size_t sample, Outcome outcome);
   void decode(size_t number);
   void finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock);
+  void hand_on(PendingBatch& batch, Batch finished, std::unique_lock<std::mutex>& lock);
+  void share();
+  bool decide(PendingBatch& batch, std::unique_lock<std::mutex>& lock);
+  void adopt(PendingBatch& batch, BatchBoard::Taken taken, std::unique_lock<std::mutex>& lock);
   void on_handed_back(PendingBatch& batch, Duration taken, bool has_failed);
 
   // These need the lock.
@@ -64,7 +69,10 @@ class Pipeline {
   bool feeder_has_work() const;
   std::vector<Admitted> admit();
   void on_arrival(const Admitted& admitted);
+  void offer_to_read(PendingBatch& batch);
+  void wake_sharer();
   void open_batches();
+  bool start_building(PendingBatch& batch);
   PendingBatch* batch_to_decode() const;
   void charge_output(PendingBatch& batch);
   void charge_growth(PendingBatch& batch, const Batch& transformed);
@@ -77,6 +85,7 @@ class Pipeline {
   std::deque<BatchPointer>::iterator deliverable();
 
   std::shared_ptr<const Job> job_;
+  std::shared_ptr<BatchBoard> board_;  // null unless batches are shared
   std::shared_ptr<BufferPool> pool_ = BufferPool::create();
   CancelFlag stopping_ = std::make_shared<std::atomic<bool>>(false);
   uint64_t first_ticket_ = 0;
@@ -93,6 +102,9 @@ class Pipeline {
   std::condition_variable decoder_wake_;
   std::condition_variable spare_wake_;
   std::condition_variable consumer_wake_;
+  std::condition_variable sharer_wake_;
+  bool is_watching_board_ = false;
+  Duration own_pace_ = std::chrono::milliseconds(250);  // from opening a batch to finishing it
   MemoryPlan memory_;
   ReadWindow window_;
   Tuner tuner_;

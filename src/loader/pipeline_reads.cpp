@@ -22,12 +22,13 @@ void Pipeline::feed() {
   for (;;) {
     feeder_wake_.wait(lock, [&] { return *stopping_ || feeder_has_work(); });
     if (*stopping_) return;
+    const bool must_plan = !next_unit_;
     const std::vector<Admitted> admitted = admit();
     lock.unlock();
-    if (admitted.empty()) {
+    if (must_plan) {
       plan_more();
     } else {
-      request(admitted);
+      request(admitted, ++reads_issued_);
     }
     lock.lock();
   }
@@ -93,6 +94,9 @@ bool Pipeline::feeder_has_work() const {
 void Pipeline::plan_more() {
   std::unique_lock lock(mutex_);
   const uint64_t last_epoch = last_epoch_;
+  // A prepared sample is larger than a stored one, and a hit must not break the budget.
+  const uint64_t largest_prepared =
+      memory_.read_bytes() / 2 / (job_->layout->keeps_buffers ? job_->options.batch_size : 1);
   lock.unlock();
   try {
     std::vector<std::pair<Turn, Order>> turns;
@@ -107,6 +111,7 @@ void Pipeline::plan_more() {
     }
     samples_to_plan_ = std::min(2 * samples_to_plan_, most_planned_);
     std::vector<Sample> samples = locate(picks, job_->layout->filter);
+    if (job_->preparer) job_->preparer->look_up(picks, samples, job_->plan, largest_prepared);
 
     std::span<Sample> left = samples;
     for (auto& [turn, order] : turns) {
@@ -137,30 +142,44 @@ std::vector<Pipeline::Admitted> Pipeline::admit() {
   std::vector<Admitted> admitted;
   for (; next_unit_ && has_room_for(*batch_to_request(), next_unit_->cost); find_next_unit()) {
     read_cost_ += next_unit_->cost;
-    chunks_in_flight_ += next_unit_->chunks;
     for (size_t i = 0; i < next_unit_->chunks; ++i) {
       PendingBatch* batch = batch_to_request();
       if (batch->requested_chunks == 0) {
         active_.push_back(std::move(planned_.front()));
         planned_.pop_front();
+        if (board_) offer_to_read(*batch);
       }
-      admitted.push_back({batch, &batch->chunks[batch->requested_chunks++]});
+      Chunk* chunk = &batch->chunks[batch->requested_chunks++];
+      if (batch->defers_reads) {
+        batch->deferred.push_back(chunk);
+      } else {
+        admitted.push_back({batch, chunk});
+      }
     }
   }
+  chunks_in_flight_ += admitted.size();
+  if (board_) open_batches();
   publish_usage();
   return admitted;
 }
 
 // One read for each store, whatever batches the chunks belong to.
-void Pipeline::request(const std::vector<Admitted>& chunks) {
+void Pipeline::request(const std::vector<Admitted>& chunks, uint64_t next_use) {
+  struct Owner {
+    Admitted admitted;
+    size_t sample;  // in its chunk
+    uint64_t bytes;
+  };
   struct Share {
+    Plan plan = kNoPlan;
     std::vector<Range> ranges;
-    std::vector<std::pair<Admitted, size_t>> owners;  // of each range: its chunk, and sample there
+    std::vector<Owner> owners;  // of each range
 
     // The ranges that were just added.
     void claim(const Admitted& admitted, size_t sample) {
       admitted.chunk->open_ranges += ranges.size() - owners.size();
-      owners.resize(ranges.size(), {admitted, sample});
+      while (owners.size() < ranges.size())
+        owners.push_back({admitted, sample, ranges[owners.size()].into.size()});
     }
 
     // So that a disk sees long sequential reads.
@@ -170,7 +189,7 @@ void Pipeline::request(const std::vector<Admitted>& chunks) {
       std::ranges::sort(numbers, {}, [&](size_t i) {
         return std::tie(ranges[i].object->path, ranges[i].offset);
       });
-      Share sorted;
+      Share sorted{plan};
       for (const size_t i : numbers) {
         sorted.ranges.push_back(ranges[i]);
         sorted.owners.push_back(owners[i]);
@@ -194,37 +213,51 @@ void Pipeline::request(const std::vector<Admitted>& chunks) {
       if (chunk.is_repeat[i]) continue;
       Sample& sample = chunk.samples[i];
       char* buffer = chunk.buffer.get() + chunk.offsets[i];
-      Share& share = shares[sample.shard().store];
+      Cache* prepared_in =
+          job_->preparer
+              ? job_->preparer->cache_of(admitted.batch->picks[chunk.first_slot + i].dataset)
+              : nullptr;
+      Share& share = shares[sample.reads_kept() ? &prepared_in->kept() : sample.shard().store];
+      // What is read to be prepared is not read again, so it makes room for what is.
+      share.plan = prepared_in == nullptr || sample.reads_kept() ? job_->plan : kNoPlan;
       sample.add_ranges(buffer, share.ranges);
       share.claim(admitted, i);
       if (const Range tables = sample.seek_tables_range(buffer); !tables.into.empty()) {
         Share& of_index = shares[&sample.shard().index->store()];
+        of_index.plan = share.plan;
         of_index.ranges.push_back(tables);
         of_index.claim(admitted, i + kOfSeekTables);
       }
     }
   }
-  for (const Admitted& admitted : chunks) on_range_end(admitted, 0, nullptr);
+  for (const Admitted& admitted : chunks) on_range_end(admitted, 0, {.was_cached = true});
   for (auto& [store, share] : shares) {
     if (share.ranges.empty()) continue;
     if (job_->identity.blocks) share.sort_by_place();
     job_->counters.ranges_read += share.ranges.size();
     store->read(std::make_shared<Read>(
         Read{.ranges = std::move(share.ranges),
-             .next_use = reads_issued_++,
+             .next_use = next_use,
              .cancelled = stopping_,
-             .on_end = [this, owners = std::move(share.owners)](size_t range, Outcome outcome) {
-               on_range_end(owners[range].first, owners[range].second, outcome.error);
-             }}));
+             .on_end =
+                 [this, owners = std::move(share.owners)](size_t range, Outcome outcome) {
+                   if (outcome.was_cached) job_->counters.cached_bytes += owners[range].bytes;
+                   on_range_end(owners[range].admitted, owners[range].sample, outcome);
+                 },
+             .plan = share.plan}));
   }
 }
 
 // The stores' threads
 
-void Pipeline::on_range_end(const Admitted& admitted, size_t sample, const Error* error) {
+void Pipeline::on_range_end(const Admitted& admitted, size_t sample, Outcome outcome) {
+  const Error* error = outcome.error;
+  if (!outcome.was_cached) admitted.chunk->has_missed.store(true, std::memory_order_relaxed);
   if (error != nullptr && sample >= kOfSeekTables) {
     if (!error->is_inconclusive())
       admitted.chunk->samples[sample - kOfSeekTables].shard().index->give_up_seek_tables();
+  } else if (error != nullptr && admitted.chunk->samples[sample].reads_kept()) {
+    admitted.chunk->samples[sample].kept()->is_lost = true;
   } else if (error != nullptr) {
     const std::lock_guard lock(mutex_);
     const Dataset& dataset = *admitted.batch->picks[admitted.chunk->first_slot + sample].dataset;
@@ -242,13 +275,17 @@ void Pipeline::on_arrival(const Admitted& admitted) {
   auto& [batch, chunk] = admitted;
   if (batch->delivery.failure) return;
   const auto now = Clock::now();
-  if (chunk->bytes > 0) window_.on_read(now - chunk->requested, now);
+  // A hit says nothing of how far the origin is, and the window is for the misses.
+  if (chunk->has_missed) window_.on_read(now - chunk->requested, now);
   job_->counters.bytes_read += chunk->bytes;
   ++batch->arrived_chunks;
   batch->times.arrived = now;
   batch->add_slices(*chunk);
+  if (board_) board_->note_progress();
   if (batch->builder) {
     decoder_wake_.notify_one();
+  } else if (batch->opened) {
+    wake_sharer();
   } else {
     open_batches();
   }

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -64,6 +65,13 @@ std::string HostPort::text() const {
 bool SocketAddress::is_loopback() const {
   const std::string host = host_port().host;
   return host.starts_with("127.") || host == "::1" || host.starts_with("::ffff:127.");
+}
+
+bool SocketAddress::is_of_this_host() const {
+  SocketAddress any_port = *this;
+  reinterpret_cast<sockaddr_in*>(&any_port.storage)->sin_port = 0;  // IPv6 has it at the same place
+  const Descriptor probe(::socket(storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return probe && ::bind(probe.get(), any_port.get(), size) == 0;
 }
 
 HostPort SocketAddress::host_port() const {

@@ -26,6 +26,7 @@ struct SocketAddress {
 
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage); }
   bool is_loopback() const;
+  bool is_of_this_host() const;
   HostPort host_port() const;
 };
 

@@ -4,6 +4,7 @@
 
 #include "net/http_message.h"
 #include "net/tcp_server.h"
+#include "node/cache_node.h"
 #include "node/exports.h"
 #include "node/metrics.h"
 #include "node/open_service.h"
@@ -19,6 +20,7 @@ struct DaemonOptions {
   std::string key_file;
   OptionValues storage_options;  // for roots on other stores
   std::function<void(std::string_view)> log = [](std::string_view) {};
+  CacheNodeOptions cache;
 };
 
 // `headrace serve`: serves from construction to destruction, on threads of its own.
@@ -35,15 +37,20 @@ class Daemon {
   void serve(Descriptor socket);
   bool handle(Connection& connection, const HttpHead& head);
   void authorize(const HttpHead& head) const;
+  Store& store() const { return node_ ? node_->store() : *exports_.store; }
+  ClusterView view() const;
+  HttpHeaders binary_headers() const;
   std::string answer(std::string_view route, const std::string& body);
 
   DaemonOptions options_;
   SocketAddress listen_address_;
   std::optional<TlsContext> tls_;
   Exports exports_;
-  OpenService opener_;
   DaemonMetrics metrics_;
-  TcpServer server_;  // last, so that it stops first
+  std::unique_ptr<CacheNode> node_;  // null without a cache
+  std::optional<OpenService> opener_;
+  std::atomic<bool> has_started_{false};  // and so has an opener
+  TcpServer server_;                      // last, so that it stops first
 };
 
 }  // namespace headrace

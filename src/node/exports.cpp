@@ -6,10 +6,10 @@
 #include "base/hash.h"
 #include "base/host.h"
 #include "base/text.h"
-#include "node/open_service.h"
+#include "cluster/cluster_store.h"
+#include "store/hr/wire.h"
 #include "store/local/local_store.h"
 #include "store/namespace_store.h"
-#include "store/open.h"
 
 namespace headrace {
 namespace {
@@ -22,7 +22,7 @@ std::pair<std::string, std::string> split_root(const std::string& root) {
       std::filesystem::is_directory(root, absent))
     return {"", root};
   const std::string name = root.substr(0, equals);
-  if (name.empty() || name.starts_with('.') || name == kCacheExport || name == "healthz" ||
+  if (name.empty() || name.starts_with('.') || name == wire::kOwnExport || name == "healthz" ||
       name == "metrics") {
     fail(ErrorKind::kUsage,
          "'{}' cannot name an export: _hr, healthz, metrics and names that start with a dot are "
@@ -35,7 +35,7 @@ std::pair<std::string, std::string> split_root(const std::string& root) {
 NamespaceStore::Export open_root(const std::string& location, const StoreOptions& options) {
   const Url url = Url::parse(location);
   if (url.scheme == "file") return {std::make_shared<LocalStore>(url.path), ""};
-  return {open_store(url, options), url.path};
+  return {open_routed_store(url, options), url.path};
 }
 
 }  // namespace
@@ -50,14 +50,17 @@ Exports open_exports(const std::vector<std::string>& roots, const StoreOptions& 
       fail(ErrorKind::kUsage, "the name '{}' is given twice", printable(name));
   }
   uint64_t identity = 0;
-  for (const auto& [name, exported] : exports)
+  std::map<std::string, std::string> urls;
+  for (const auto& [name, exported] : exports) {
     identity = hash_bytes(exported.store->place(exported.folder), identity);
+    urls[name] = exported.store->url(exported.folder);
+  }
   const std::string wanted = fmt::format("{}/daemon/{}", cache_folder(), hex(identity));
   make_folders(wanted);
   const std::string folder = std::filesystem::canonical(wanted);
-  exports.emplace(kCacheExport,
+  exports.emplace(wire::kOwnExport,
                   NamespaceStore::Export{std::make_shared<LocalStore>(folder), "", false});
-  return {std::make_shared<NamespaceStore>(std::move(exports)), folder};
+  return {std::make_shared<NamespaceStore>(std::move(exports)), folder, std::move(urls)};
 }
 
 }  // namespace headrace

@@ -12,6 +12,7 @@ namespace headrace {
 struct Exports {
   std::shared_ptr<Store> store;
   std::string cache_folder;  // this set of roots' own, so that no other data shows through it
+  std::map<std::string, std::string> urls;  // by name
 };
 
 // `roots` is one folder or URL, or several as NAME=URL. Throws kUsage for a wrong list.

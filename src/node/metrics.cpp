@@ -5,13 +5,20 @@
 #include "base/host.h"
 
 namespace headrace {
+namespace {
 
-std::string DaemonMetrics::render() const {
-  std::string text;
-  const auto add = [&](std::string_view name, std::string_view help, auto value) {
+auto metrics_into(std::string& text) {
+  return [&text](std::string_view name, std::string_view help, auto value) {
     text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n{0} {3}\n", name, help,
                         name.ends_with("_total") ? "counter" : "gauge", value);
   };
+}
+
+}  // namespace
+
+std::string DaemonMetrics::render() const {
+  std::string text;
+  const auto add = metrics_into(text);
   add("headrace_connections", "Open client connections.", connections.load());
   add("headrace_requests_total", "Requests received.", requests.load());
   add("headrace_refused_requests_total", "Requests answered with an error.",
@@ -20,6 +27,26 @@ std::string DaemonMetrics::render() const {
   add("headrace_failed_ranges_total", "Byte ranges that could not be read.", failed_ranges.load());
   add("headrace_sent_bytes_total", "Bytes of ranges sent.", bytes_sent.load());
   add("process_cpu_seconds_total", "CPU time of the daemon.", process_cpu_seconds());
+  return text;
+}
+
+std::string render_cache_metrics(const CacheUsage& usage, std::span<const ClusterMember> members) {
+  std::string text;
+  const auto add = metrics_into(text);
+  const CacheTotals& totals = usage.totals;
+  add("headrace_cache_capacity_bytes", "The size of this node's cache.", usage.capacity);
+  add("headrace_cache_used_bytes", "Bytes in its segment files.", usage.used);
+  add("headrace_cache_pinned_bytes", "Bytes that a pin keeps.", usage.pinned);
+  add("headrace_cache_hit_bytes_total", "Bytes read from the cache.", totals.hit_bytes);
+  add("headrace_cache_miss_bytes_total", "Bytes asked of peers or the origin.", totals.miss_bytes);
+  add("headrace_cache_peer_bytes_total", "Missed bytes that a peer had.", totals.peer_bytes);
+  add("headrace_cache_evicted_bytes_total", "Bytes that made room.", totals.evicted_bytes);
+  add("headrace_cache_refused_bytes_total", "Missed bytes with no room.", totals.refused_bytes);
+  add("headrace_cache_damaged_total", "Reads that found damage.", totals.damaged);
+  add("headrace_cache_failed_writes_total", "Writes that failed.", totals.failed_writes);
+  const auto up = std::ranges::count_if(members, &ClusterMember::is_up);
+  add("headrace_cluster_nodes_up", "Nodes that this one hears of, with itself.", up);
+  add("headrace_cluster_nodes_down", "Known nodes that are silent.", std::ssize(members) - up);
   return text;
 }
 

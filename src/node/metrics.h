@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string>
 
+#include "cluster/view.h"
+
 namespace headrace {
 
 struct DaemonMetrics {
@@ -17,5 +19,7 @@ struct DaemonMetrics {
   // In Prometheus's text format.
   std::string render() const;
 };
+
+std::string render_cache_metrics(const CacheUsage& usage, std::span<const ClusterMember> members);
 
 }  // namespace headrace

@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "base/path.h"
+#include "store/hr/wire.h"
 
 namespace headrace {
 namespace {
@@ -65,7 +66,7 @@ void OpenService::run(Task& task, const OpenRequest& request) {
         });
     // Paths within the exports are relative, and those of the cache's files absolute.
     result = encode_open_result(indexer.open(request.paths), [this](const std::string& path) {
-      return path.starts_with('/') ? join_path(kCacheExport, relative_path(cache_folder_, path))
+      return path.starts_with('/') ? join_path(wire::kOwnExport, relative_path(cache_folder_, path))
                                    : path;
     });
   } catch (const std::exception&) {

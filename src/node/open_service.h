@@ -9,9 +9,6 @@
 
 namespace headrace {
 
-// Under this name a daemon exports its own cache: the indexes that it built, and inflated shards.
-inline constexpr std::string_view kCacheExport = "_hr";
-
 // Lists and indexes datasets for clients. Equal requests share the work. What it remembers is only
 // a shortcut: after a restart, a client's next request starts the work again from the saved parts.
 class OpenService {

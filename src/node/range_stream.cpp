@@ -42,10 +42,8 @@ class RangeStream {
               DaemonMetrics& metrics, const std::function<void(const Error&)>& log)
       : store_(store), list_(list), connection_(connection), metrics_(metrics), log_(log) {}
 
-  void run() {
-    uint64_t length = 0;
-    for (const Item& item : list_.items) length += item.size + wire::kStatusBytes;
-    pending_ = response_head(200, {{"content-type", "application/octet-stream"}}, length);
+  void run(const HttpHeaders& headers) {
+    pending_ = response_head(200, headers, list_.bytes() + list_.items.size() * wire::kStatusBytes);
     metrics_.ranges += list_.items.size();
     for (std::span<const Item> left = list_.items; !left.empty();) {
       check_interrupt();
@@ -103,7 +101,7 @@ class RangeStream {
         source.status =
             attempt([&] { require_unchanged(*source.file, list_.objects[known.first]); });
     }
-    const wire::Status status = attempt([&] { read_now(store_, std::move(remote)); });
+    const wire::Status status = attempt([&] { read_now(store_, std::move(remote), list_.plan); });
     if (status == wire::kGood) return;
     // Each range is then read by itself, to get a status of its own, unless the store is down.
     fetched_.assign(group.size(), {});
@@ -123,7 +121,7 @@ class RangeStream {
       if (source.file) {
         read_fully(*source.file, item.offset + from, piece);
       } else {
-        read_now(store_, {{&object, item.offset + from, piece}});
+        read_now(store_, {{&object, item.offset + from, piece}}, list_.plan);
       }
     };
     const uint64_t piece_size = source.file ? kFlushAt : kGroupBytes;
@@ -182,9 +180,10 @@ class RangeStream {
 
 }  // namespace
 
-void stream_ranges(Store& store, const wire::RangeList& list, Connection& connection,
-                   DaemonMetrics& metrics, const std::function<void(const Error&)>& log) {
-  RangeStream(store, list, connection, metrics, log).run();
+void stream_ranges(Store& store, const wire::RangeList& list, const HttpHeaders& headers,
+                   Connection& connection, DaemonMetrics& metrics,
+                   const std::function<void(const Error&)>& log) {
+  RangeStream(store, list, connection, metrics, log).run(headers);
 }
 
 }  // namespace headrace

@@ -85,7 +85,7 @@ void NamespaceStore::read(std::shared_ptr<const Read> read) {
       Target target = resolve(range.object->path);
       std::shared_ptr<Share>& share = shares[target.store];
       if (!share) share = std::make_shared<Share>();
-      share->objects.push_back({std::move(target.path), range.object->size, range.object->version});
+      share->objects.emplace_back(*range.object).path = std::move(target.path);
       share->numbers.push_back(i);
       share->ranges.push_back({&share->objects.back(), range.offset, range.into});
     } catch (const Error& error) {
@@ -93,11 +93,10 @@ void NamespaceStore::read(std::shared_ptr<const Read> read) {
     }
   }
   for (const auto& [store, share] : shares) {
-    store->read(std::make_shared<Read>(Read{std::move(share->ranges), read->next_use, read->timeout,
-                                            read->cancelled,
-                                            [read, own = share](size_t i, Outcome outcome) {
-                                              read->on_end(own->numbers[i], outcome);
-                                            }}));
+    store->read(
+        read->passed_on(std::move(share->ranges), [read, own = share](size_t i, Outcome outcome) {
+          read->on_end(own->numbers[i], outcome);
+        }));
   }
 }
 

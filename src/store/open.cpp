@@ -18,7 +18,7 @@ namespace {
 
 std::unique_ptr<Store> make_remote_store(const Url& url, const StoreOptions& options) {
   if (url.is_web()) return std::make_unique<HttpStore>(url, options);
-  if (url.scheme == "hr" || url.scheme == "hrs") return std::make_unique<HrStore>(url, options);
+  if (url.is_daemon()) return std::make_unique<HrStore>(url, options);
   if (url.scheme == "s3") return std::make_unique<S3Store>(url, options);
   if (url.scheme == "gs") return std::make_unique<GcsStore>(url, options);
   if (url.scheme == "az") return std::make_unique<AzureStore>(url, options);
@@ -35,8 +35,7 @@ std::unique_ptr<Store> make_store(const Url& url, const StoreOptions& options) {
 
 class PerProcessStore final : public Store {
  public:
-  PerProcessStore(const Url& url, const StoreOptions& options)
-      : store_([url, options] { return make_store(url, options); }) {}
+  explicit PerProcessStore(PerProcess<Store>::Factory make) : store_(std::move(make)) {}
 
   StoreTraits traits(std::string_view path) const override { return store_->traits(path); }
   std::string url(std::string_view path) const override { return store_->url(path); }
@@ -64,7 +63,11 @@ class PerProcessStore final : public Store {
 }  // namespace
 
 std::shared_ptr<Store> open_store(const Url& url, const StoreOptions& options) {
-  return std::make_shared<PerProcessStore>(url, options);
+  return store_for_each_process([url, options] { return make_store(url, options); });
+}
+
+std::shared_ptr<Store> store_for_each_process(std::function<std::unique_ptr<Store>()> make) {
+  return std::make_shared<PerProcessStore>(std::move(make));
 }
 
 }  // namespace headrace

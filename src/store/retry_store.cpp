@@ -33,9 +33,8 @@ class RetryStore::RetriedRead : public std::enable_shared_from_this<RetriedRead>
       : store_(store), read_(std::move(read)), filled_(read_->ranges.size()) {}
 
   void send(std::vector<size_t> ranges, Duration timeout) {
-    const auto attempt = std::make_shared<Read>(Read{.next_use = read_->next_use,
-                                                     .timeout = std::min(read_->timeout, timeout),
-                                                     .cancelled = read_->cancelled});
+    const std::shared_ptr<Read> attempt = read_->passed_on({}, nullptr);
+    attempt->timeout = std::min(read_->timeout, timeout);
     attempt->ranges.reserve(ranges.size());
     for (const size_t i : ranges) {
       const Range& whole = read_->ranges[i];

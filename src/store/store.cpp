@@ -72,7 +72,7 @@ void require_version(const Object& expected, uint64_t size, Version version, std
   }
 }
 
-void read_now(Store& store, std::vector<Range> ranges) {
+void read_now(Store& store, std::vector<Range> ranges, Plan plan) {
   if (ranges.empty()) return;
   std::mutex mutex;
   std::condition_variable ended;
@@ -81,6 +81,7 @@ void read_now(Store& store, std::vector<Range> ranges) {
 
   const auto read = std::make_shared<Read>();
   read->ranges = std::move(ranges);
+  read->plan = plan;
   read->on_end = [&, cancelled = read->cancelled](size_t /*range*/, Outcome outcome) {
     const std::lock_guard lock(mutex);
     if (outcome.error != nullptr && !failure) {

@@ -31,6 +31,10 @@ struct Object {
   std::string path;
   uint64_t size = 0;
   Version version = kAnyVersion;
+  // Where the version is unknown: what tells contents apart for a cache. With neither, it has none.
+  uint64_t edition = 0;
+
+  bool operator==(const Object&) const = default;
 };
 
 // What is at a path. The numbers of the types travel on the wire.
@@ -53,7 +57,12 @@ struct Range {
 struct Outcome {
   const Error* error = nullptr;  // null when the range is filled
   size_t filled = 0;             // after an error: the leading bytes that are good
+  bool was_cached = false;       // all of it, on this host
 };
+
+// Names the reads of loaders that come back to the same bytes once an epoch, whatever their seeds.
+using Plan = uint64_t;
+inline constexpr Plan kNoPlan = 0;
 
 struct Read {
   // Their objects and buffers must live until the range has ended, and no longer.
@@ -66,6 +75,14 @@ struct Read {
   CancelFlag cancelled = std::make_shared<std::atomic<bool>>(false);
   // Called exactly once for each range, in any order, on any thread. It must not block or throw.
   std::function<void(size_t range, Outcome)> on_end;
+  Plan plan = kNoPlan;
+
+  // For a store behind this one: the same terms, with other ranges.
+  std::shared_ptr<Read> passed_on(std::vector<Range> others,
+                                  std::function<void(size_t, Outcome)> on_their_end) const {
+    return std::make_shared<Read>(
+        Read{std::move(others), next_use, timeout, cancelled, std::move(on_their_end), plan});
+  }
 };
 
 struct StoreTraits {
@@ -73,6 +90,7 @@ struct StoreTraits {
   bool can_list = true;
   bool is_daemon = false;      // ask() works
   bool has_url_paths = false;  // paths are percent-encoded, and may have a query
+  bool is_cluster = false;     // several daemons answer, any of which may be lost
 };
 
 struct ListPage {
@@ -146,7 +164,7 @@ Version version_of(std::string_view tag);
 void require_version(const Object& expected, uint64_t size, Version version, std::string_view url);
 
 // Store::read, but it waits, and throws the first error.
-void read_now(Store& store, std::vector<Range> ranges);
+void read_now(Store& store, std::vector<Range> ranges, Plan plan = kNoPlan);
 std::string read_now(Store& store, const Object& object, uint64_t offset, uint64_t size);
 
 // Appends a range, cut into pieces if it is large enough to gain from several connections.

@@ -21,6 +21,7 @@ struct Url {
     return scheme == other.scheme && authority == other.authority;
   }
   bool is_web() const { return scheme == "http" || scheme == "https"; }
+  bool is_daemon() const { return scheme == "hr" || scheme == "hrs"; }
   // Of a scheme that only fsspec can know. All after "://" is then the path.
   bool is_foreign() const;
   std::string text() const;

@@ -128,6 +128,17 @@ def make_seeds(folder):
         "members": [*arrays, json.dumps(row), "[[1, 2], [3, 4]]", "1 0 1", gzip.compress(b"3.0")],
         "messages": [
             b"r\x01\0\x01a\x09" + bytes(8) + b"\0\x05",
+            b"v\x01\x01\x01\x03a:1" + bytes(13) + b"\x01\x01a\x02/a",
+            b"f\0\x01" + bytes(16),
+            b"y" + bytes(11) + b"\x08\0\x01\x02/a\x01\x01\0",
+            b"j\x02\x01\x06"
+            + bytes(19)
+            + b"\x01"
+            + bytes(16)
+            + b"\x09\x01a"
+            + bytes(9)
+            + b"\x03\0\x05\0\0\0\x01\x03\x05\x02\0\x09\0\x01\x05\0\x05\0\0\0\x01",
+            b"i\x01k\x01\x01\x01\x01a\x07\0\x01\x01\x01x\x02\0",
             b"e\x01\0\x01a\x09" + bytes(8),
             b"o\0\x01\x01a\x03tar\0\0\0",
             "s" + json.dumps(state | {"shuffle": True}),

@@ -5,9 +5,12 @@
 
 #include "base/calendar.h"
 #include "base/subprocess.h"
+#include "cache/ledger.h"
+#include "cache/routes.h"
 #include "dataset/pattern.h"
 #include "dataset/remote_open.h"
 #include "jobs/pack/condition.h"
+#include "loader/prepared.h"
 #include "net/address.h"
 #include "plan/order.h"
 #include "store/azure/account.h"
@@ -33,12 +36,29 @@ void read_aws_profile(std::string_view text) {
   AwsProfile::named("a").find("region");
 }
 
+// Whatever a frame has made of a ledger, its snapshot must read back and it must empty again.
+void read_journal_frame(std::string_view frame) {
+  Ledger ledger;
+  ledger.apply(frame);
+  Ledger copy;
+  ledger.write_snapshot([&](std::string_view part) { copy.apply(part); });
+  if (copy.objects().size() != ledger.objects().size()) std::abort();
+  ledger.begin_frame(2, 1);
+  while (!ledger.segments().empty()) ledger.remove_segment(ledger.segments().begin()->first);
+  if (!ledger.objects().empty() || ledger.segment_bytes() != 0) std::abort();
+}
+
 // Messages, and the short texts that people type. The first letter chooses the parser.
 void messages(std::string_view input) {
   if (input.empty()) return;
   const std::string text(input.substr(1));
   const std::map<char, std::function<void()>> parsers = {
       {'r', [&] { wire::decode_ranges(text); }},
+      {'v', [&] { ClusterView::decode(text).path_of("/a/b"); }},
+      {'f', [&] { routes::Find::decode(text); }},
+      {'y', [&] { CacheRules().merge(routes::Status::decode(text).rules); }},
+      {'j', [&] { read_journal_frame(text); }},
+      {'i', [&] { PreparedSample::read(text, std::array<std::optional<size_t>, 2>{0, 1}); }},
       {'e', [&] { wire::decode_entries(text); }},
       {'o', [&] { OpenRequest::decode(text); }},
       {'s', [&] { read_state(text, std::nullopt); }},

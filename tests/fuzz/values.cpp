@@ -27,7 +27,8 @@ void pictures_and_sounds(std::string_view input) {
   const PictureRecipe recipe{.transforms = {RandomResizedCrop{{8, 8}}, TrivialAugmentWide{}},
                              .exif = true};
   std::string pixels(recipe.bytes_for({8, 8}), '\0');
-  decoder.decode({input}, recipe, Random(input.size()), [&](Size) { return pixels.data(); });
+  decoder.decode({input}, recipe, Random(input.size()),
+                 [&](const PicturePlan&) { return pixels.data(); });
 }
 
 // A crop must have the same pixels with its table as in the whole. With a forged one it must only

@@ -20,10 +20,13 @@ SERVICES = Path(__file__).parents[2] / "build/services"
 KEY, SECRET = "tester", "s3cret-of-the-tester"
 
 
+def cannot_run(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def installed(path):
     if not path.exists():
-        reason = f"{path} is absent; ./run test installs it with micromamba or conda"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        cannot_run(f"{path} is absent; ./run test installs it, with apt or from conda-forge")
     return path
 
 
@@ -34,6 +37,7 @@ def spawn(stack, folder, command, **environment):
     )
     stack.callback(process.wait)
     stack.callback(process.kill)
+    return process
 
 
 def succeeds(action):

@@ -57,7 +57,7 @@ def servers():
 
 @pytest.fixture
 def serve(servers):
-    return lambda *arguments: servers.enter_context(Daemon(*arguments))
+    return lambda *arguments, **options: servers.enter_context(Daemon(*arguments, **options))
 
 
 @pytest.fixture

@@ -42,13 +42,17 @@ def is_listening(port):
 
 
 class Daemon(contextlib.AbstractContextManager):
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, host="127.0.0.1", port=0, launcher=()):
         self.arguments = [str(argument) for argument in arguments]
-        self.port = 0
+        self.host, self.port, self.launcher = host, port, launcher
         self.start()
 
+    @property
+    def address(self):
+        return f"{self.host}:{self.port}"
+
     def start(self):
-        command = [PROGRAM, "serve", *self.arguments, "--listen", f"127.0.0.1:{self.port}"]
+        command = [*self.launcher, PROGRAM, "serve", *self.arguments, "--listen", self.address]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         with self.process.stdout:
             self.url = self.process.stdout.readline().strip()
@@ -62,7 +66,7 @@ class Daemon(contextlib.AbstractContextManager):
         self.process.send_signal(signal.SIGSTOP)
 
     def metric(self, name):
-        with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/metrics") as response:
+        with urllib.request.urlopen(f"http://{self.address}/metrics") as response:
             lines = response.read().decode().splitlines()
         return next(float(line.split()[1]) for line in lines if line.startswith(name + " "))
 
@@ -100,14 +104,14 @@ class Proxy(contextlib.AbstractContextManager):
     client, to reset the connection; `sent` is how many that connection has carried before.
     `fault(request)` may name what to do to a request instead: "reset", "stall", "503" or "cut"."""
 
-    def __init__(self, port, cut=None):
+    def __init__(self, port, cut=None, host="127.0.0.1"):
         self.target = port
         self.cut = cut
         self.fault = None
         self.cuts = 0
         self.delivered = 0
-        self.listener = socket.create_server(("127.0.0.1", 0), backlog=512)
-        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+        self.listener = socket.create_server((host, 0), backlog=512)
+        self.address = f"{host}:{self.listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def _accept(self):

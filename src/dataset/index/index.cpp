@@ -244,6 +244,12 @@ void Index::fetch(std::span<const Item> items) const {
   }
 }
 
+void Index::fetch_all() const {
+  std::vector<size_t> pages(is_on_this_host() ? 0 : holders_.size());
+  std::iota(pages.begin(), pages.end(), 0);
+  fetch_pages(std::move(pages));
+}
+
 std::string_view Index::held_page(size_t page) const {
   const std::string_view file =
       copies_.empty() ? whole_ : copies_[holders_[page] - 1]->mapping.bytes();

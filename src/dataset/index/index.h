@@ -42,6 +42,7 @@ class Index {
 
   // Makes items available to get(), with one read for all that are missing.
   void fetch(std::span<const Item> items) const;
+  void fetch_all() const;
   std::string_view get(const Item& item) const;
   // A hint, first for where the item starts and later for its `content`. Under a shuffle, get()
   // would wait for memory for each.

@@ -2,36 +2,10 @@
 
 #include <algorithm>
 #include <map>
-#include <mutex>
+
+#include "store/range_pieces.h"
 
 namespace headrace {
-namespace {
-
-// Ends each range of a read once all its pieces have ended.
-class Pieces {
- public:
-  explicit Pieces(std::shared_ptr<const Read> read)
-      : read_(std::move(read)), open_(read_->ranges.size()) {}
-
-  void add(size_t range) { ++open_[range]; }
-
-  void end(size_t range, const Error* error) {
-    std::unique_lock lock(mutex_);
-    if (error != nullptr) failures_.emplace(range, *error);
-    if (--open_[range] > 0) return;
-    const auto failure = failures_.extract(range);
-    lock.unlock();
-    read_->on_end(range, {failure ? &failure.mapped() : nullptr});
-  }
-
- private:
-  std::shared_ptr<const Read> read_;
-  std::mutex mutex_;
-  std::vector<uint32_t> open_;
-  std::map<size_t, Error> failures_;
-};
-
-}  // namespace
 
 JoinedStore::JoinedStore(std::vector<Part> parts) : parts_(std::move(parts)) {
   for (const Part& part : parts_) ends_.push_back((ends_.empty() ? 0 : ends_.back()) + part.size);
@@ -48,7 +22,7 @@ void JoinedStore::read(std::shared_ptr<const Read> read) {
     std::vector<size_t> owners;
   };
   std::map<Store*, Share> shares;
-  const auto pieces = std::make_shared<Pieces>(read);
+  const auto pieces = std::make_shared<RangePieces>(read);
   for (size_t i = 0; i < read->ranges.size(); ++i) {
     uint64_t offset = read->ranges[i].offset;
     for (std::span<char> left = read->ranges[i].into; !left.empty();) {
@@ -65,11 +39,10 @@ void JoinedStore::read(std::shared_ptr<const Read> read) {
     }
   }
   for (auto& [store, share] : shares) {
-    store->read(std::make_shared<Read>(
-        Read{std::move(share.ranges), read->next_use, read->timeout, read->cancelled,
-             [pieces, owners = std::move(share.owners)](size_t i, Outcome outcome) {
-               pieces->end(owners[i], outcome.error);
-             }}));
+    store->read(read->passed_on(std::move(share.ranges), [pieces, owners = std::move(share.owners)](
+                                                             size_t i, Outcome outcome) {
+      pieces->end(owners[i], outcome);
+    }));
   }
 }
 

@@ -1,6 +1,7 @@
 #include "store/hr/hr_store.h"
 
 #include "base/interrupt.h"
+#include "base/text.h"
 #include "store/hr/wire.h"
 
 namespace headrace {
@@ -119,7 +120,10 @@ HrStore::Response HrStore::post(std::string_view route, std::string_view body, D
     response.connection = connect(timeout);
     exchange();
   }
-  if (response.head.status == 200) return response;
+  if (response.head.status == 200) {
+    members_stamp_ = parse_number<uint64_t>(response.head.header(wire::kMembersHeader)).value_or(0);
+    return response;
+  }
   const bool is_ours = response.head.headers.contains(wire::kErrorHeader);
   throw wire::error_of(response.head,
                        is_ours ? read_body(*response.connection, response.head, kMiB) : "");
@@ -169,7 +173,8 @@ void HrStore::read_run(const Read& read, RangeRun run) {
   try {
     check_interrupt();
     const auto ranges = std::span(read.ranges).subspan(run.begin, run.end - run.begin);
-    Response response = post("read", wire::encode_ranges(ranges), std::min(timeout_, read.timeout));
+    Response response =
+        post("read", wire::encode_ranges(ranges, read.plan), std::min(timeout_, read.timeout));
     uint64_t expected = 0;
     for (const Range& range : ranges) expected += range.into.size() + wire::kStatusBytes;
     if (response.head.body_size != expected)

@@ -27,6 +27,9 @@ class HrStore final : public Store {
   std::string ask(std::string_view route, std::string_view request) override;
   void limit_requests(size_t count) override { streams_.limit_tasks(count); }
 
+  // From the last answer's wire::kMembersHeader; 0 without one.
+  uint64_t members_stamp() const { return members_stamp_; }
+
  private:
   // A response with status 200, whose body is still to be read.
   struct Response {
@@ -48,6 +51,7 @@ class HrStore final : public Store {
   HttpHeaders headers_;
   std::optional<TlsContext> tls_;
   std::atomic<bool> closing_{false};
+  std::atomic<uint64_t> members_stamp_{0};
   Stragglers stragglers_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Connection>> idle_;

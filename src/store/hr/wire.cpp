@@ -16,16 +16,36 @@ std::optional<ErrorKind> known_kind(std::optional<uint8_t> number) {
   return kind == ErrorKind::kCancelled ? ErrorKind::kNetwork : kind;
 }
 
+template <typename Items, typename Describe>
+std::string encode_each(const Items& items, Plan plan, const Describe& describe) {
+  ByteWriter out;
+  std::unordered_map<const Object*, size_t> numbers;
+  out.number(items.size());
+  for (const auto& item : items) {
+    const auto [object, offset, size] = describe(item);
+    const auto [known, is_new] = numbers.emplace(object, numbers.size());
+    out.number(known->second);
+    if (is_new) write_object(out, *object);
+    out.number(offset);
+    out.number(size);
+  }
+  if (plan != kNoPlan) out.number(plan);
+  return out.take();
+}
+
 }  // namespace
 
 void write_object(ByteWriter& out, const Object& object) {
   out.text(object.path);
   out.number(object.size);
   out.fixed(object.version);
+  if (object.version == kAnyVersion) out.number(object.edition);
 }
 
 Object read_object(ByteReader& in) {
-  return {std::string(in.text()), in.number(), in.fixed<Version>()};
+  Object object{std::string(in.text()), in.number(), in.fixed<Version>()};
+  if (object.version == kAnyVersion) object.edition = in.number();
+  return object;
 }
 
 std::string encode_entries(std::span<const Entry> entries) {
@@ -48,18 +68,38 @@ std::vector<Entry> decode_entries(std::string_view bytes) {
   return entries;
 }
 
-std::string encode_ranges(std::span<const Range> ranges) {
-  ByteWriter out;
-  std::unordered_map<const Object*, size_t> numbers;
-  out.number(ranges.size());
-  for (const Range& range : ranges) {
-    const auto [known, is_new] = numbers.emplace(range.object, numbers.size());
-    out.number(known->second);
-    if (is_new) write_object(out, *range.object);
-    out.number(range.offset);
-    out.number(range.into.size());
+uint64_t RangeList::bytes() const {
+  uint64_t sum = 0;
+  for (const Item& item : items) sum += item.size;
+  return sum;
+}
+
+void RangeBatches::add(size_t receiver, Plan plan, const Object& object, uint64_t offset,
+                       uint64_t size) {
+  constexpr size_t kMostInABatch = 256;  // of small files, each of which is a request of its own
+  const auto [found, is_new] = open_.try_emplace({receiver, plan});
+  Open& open = found->second;
+  if (is_new || open.bytes + size > most_bytes_ ||
+      all_[open.number].second.items.size() == kMostInABatch) {
+    open = {all_.size()};
+    all_.emplace_back(receiver, RangeList{.plan = plan});
   }
-  return out.take();
+  RangeList& list = all_[open.number].second;
+  if (list.objects.empty() || list.objects.back() != object) list.objects.push_back(object);
+  list.items.push_back({list.objects.size() - 1, offset, size});
+  open.bytes += size;
+}
+
+std::string encode_ranges(std::span<const Range> ranges, Plan plan) {
+  return encode_each(ranges, plan, [](const Range& range) {
+    return std::tuple(range.object, range.offset, range.into.size());
+  });
+}
+
+std::string encode_ranges(const RangeList& list) {
+  return encode_each(list.items, list.plan, [&](const RangeList::Item& item) {
+    return std::tuple(&list.objects[item.object], item.offset, item.size);
+  });
 }
 
 RangeList decode_ranges(std::string_view bytes) {
@@ -81,6 +121,7 @@ RangeList decode_ranges(std::string_view bytes) {
     }
     list.items.push_back(item);
   }
+  if (!in.rest().empty()) list.plan = in.number();
   return list;
 }
 

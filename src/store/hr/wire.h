@@ -16,6 +16,10 @@ namespace headrace::wire {
 inline constexpr uint16_t kDefaultPort = 7340;
 inline constexpr std::string_view kRoutePrefix = "/_hr/v1/";
 inline constexpr std::string_view kErrorHeader = "headrace-error";
+// On every answer of a daemon with a cache: a hash of the cluster's nodes, as it sees them.
+inline constexpr std::string_view kMembersHeader = "headrace-members";
+// Under this name a daemon exports what is its own: indexes that it built, and inflated shards.
+inline constexpr std::string_view kOwnExport = "_hr";
 inline constexpr uint64_t kLargestRequest = 16 * kMiB;
 inline constexpr size_t kMostRanges = 4096;
 
@@ -33,9 +37,32 @@ struct RangeList {
   };
   std::vector<Object> objects;
   std::vector<Item> items;
+  Plan plan = kNoPlan;
+
+  uint64_t bytes() const;
 };
 
-std::string encode_ranges(std::span<const Range> ranges);
+// Gathers ranges into requests, for several receivers that go by numbers.
+class RangeBatches {
+ public:
+  explicit RangeBatches(uint64_t most_bytes) : most_bytes_(most_bytes) {}
+
+  void add(size_t receiver, Plan plan, const Object& object, uint64_t offset, uint64_t size);
+  const std::vector<std::pair<size_t, RangeList>>& all() const { return all_; }
+
+ private:
+  struct Open {
+    size_t number = 0;
+    uint64_t bytes = 0;
+  };
+
+  uint64_t most_bytes_;
+  std::vector<std::pair<size_t, RangeList>> all_;
+  std::map<std::pair<size_t, Plan>, Open> open_;
+};
+
+std::string encode_ranges(std::span<const Range> ranges, Plan plan = kNoPlan);
+std::string encode_ranges(const RangeList& list);
 // Every range lies within the size that its object is said to have.
 RangeList decode_ranges(std::string_view bytes);
 

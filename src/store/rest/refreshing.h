@@ -38,8 +38,8 @@ class Refreshing {
     if (fresh) current_ = std::move(fresh);
     if (failure && !is_usable()) std::rethrow_exception(failure);
     // Halfway to the end, so also after a failure there are several more tries.
-    const WallTime now = WallClock::now();
-    const WallTime expiry = current_->expiry.value_or(WallTime::max());
+    const DateTime now = WallClock::now();
+    const DateTime expiry = current_->expiry.value_or(DateTime::max());
     refresh_at_ = std::max(now + (expiry - now) / 2, expiry - kEarliestRefresh);
     return current_;
   }
@@ -56,14 +56,14 @@ class Refreshing {
   static constexpr std::chrono::minutes kEarliestRefresh{10};
 
   bool is_usable() const {
-    return current_ && WallClock::now() < current_->expiry.value_or(WallTime::max());
+    return current_ && WallClock::now() < current_->expiry.value_or(DateTime::max());
   }
 
   std::function<Credentials()> fetch_;
   std::mutex mutex_;
   std::condition_variable fetched_;
   std::shared_ptr<const Credentials> current_;
-  WallTime refresh_at_;
+  DateTime refresh_at_;
   bool is_fetching_ = false;
 };
 

@@ -9,7 +9,7 @@ namespace headrace {
 
 struct BearerToken {
   std::string text;  // empty for anonymous access
-  std::optional<WallTime> expiry;
+  std::optional<DateTime> expiry;
 };
 
 // How long to wait for a metadata service that may not exist on this machine.

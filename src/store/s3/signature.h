@@ -9,13 +9,13 @@ struct AwsCredentials {
   std::string key;  // empty for anonymous access
   std::string secret;
   std::string session_token;
-  std::optional<WallTime> expiry;
+  std::optional<DateTime> expiry;
 };
 
 struct AwsScope {
   std::string region;
   std::string service = "s3";
-  WallTime time = WallClock::now();
+  DateTime time = WallClock::now();
 };
 
 // `call`, whose path is relative to `endpoint`, signed with Signature Version 4. libcurl's own

@@ -26,7 +26,7 @@ bool decodes(std::string_view bytes, PictureDecoder& decoder, uint64_t key) {
       .exif = true};
   std::vector<char> result(recipe.bytes_for({2, 3}));
   try {
-    decoder.decode({bytes}, recipe, Random(key), [&](Size) { return result.data(); });
+    decoder.decode({bytes}, recipe, Random(key), [&](const PicturePlan&) { return result.data(); });
     return true;
   } catch (const Error& error) {
     EXPECT_EQ(error.kind(), ErrorKind::kData) << error.what();

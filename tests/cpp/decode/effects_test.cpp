@@ -20,7 +20,8 @@ std::vector<char> augmented(const std::string& png, uint64_t key) {
       std::array{ColorMode::kRgb, ColorMode::kGrey, ColorMode::kRgba, ColorMode::kRgb}[key / 3 % 4],
       key % 5 != 0};
   std::vector<char> result;
-  PictureDecoder().decode({png}, recipe, Random(key), [&](Size size) {
+  PictureDecoder().decode({png}, recipe, Random(key), [&](const PicturePlan& plan) {
+    const Size size = plan.output();
     result.resize(recipe.bytes_for(size));
     return result.data();
   });

@@ -7,11 +7,12 @@
 #include "base/path.h"
 #include "base/random.h"
 #include "base/threads.h"
+#include "cache/cache.h"
+#include "cluster/cluster_store.h"
 #include "net/delay_relay.h"
 #include "node/daemon.h"
 #include "store/local/local_store.h"
 #include "store/namespace_store.h"
-#include "store/open.h"
 #include "store/retry_store.h"
 #include "store/writer.h"
 #include "support/faulty_store.h"
@@ -40,8 +41,21 @@ struct Served {
   std::string daemon_on(const std::string& root) {
     return start<Daemon>(DaemonOptions{.roots = {root}, .listen = "127.0.0.1:0"}).url();
   }
+  // Of three nodes that export `root`, one of which is lost.
+  std::string cluster_on(const std::string& root) {
+    DaemonOptions options{.roots = {root}, .listen = "127.0.0.1:0"};
+    options.cache = {.refresh = "0s", .replicas = 2};
+    std::vector<std::shared_ptr<Daemon>> nodes;
+    while (nodes.size() < 3) {
+      options.cache.folders = {fmt::format("{}/node-{}:8MiB", cache_folder(), nodes.size())};
+      options.cache.peers = {nodes.empty() ? "" : nodes.back()->address().text()};
+      nodes.push_back(std::make_shared<Daemon>(options));
+    }
+    servers.insert(servers.end(), nodes.begin(), nodes.begin() + 2);
+    return nodes.front()->url();
+  }
   void open(const std::string& url) {
-    store = open_store(Url::parse(url), {});
+    store = open_routed_store(Url::parse(url), {});
     folder = Url::parse(url).path;
   }
 };
@@ -82,6 +96,20 @@ const std::vector<BackEnd> kOwnBackEnds = {
               served.open(
                   "hr://" +
                   served.start<DelayRelay>(daemon, std::chrono::milliseconds(2)).address().text());
+            }},
+    BackEnd{"HostCache",
+            [](const std::string& root, Served& served) {
+              served.open(root);
+              served.store = open_host_cache({{{cache_folder() + "/a", 2 * kMiB},
+                                               {cache_folder() + "/b", 16 * kMiB}}})
+                                 ->in_front_of(served.store);
+            }},
+    BackEnd{"Cluster",
+            [](const std::string& root, Served& served) { served.open(served.cluster_on(root)); }},
+    BackEnd{"ClusterAsCache",
+            [](const std::string& root, Served& served) {
+              served.open(root);
+              served.store = open_cache(served.cluster_on(root), {})->in_front_of(served.store);
             }},
     BackEnd{"Namespace",
             [](const std::string& root, Served& served) {

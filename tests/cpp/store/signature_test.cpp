@@ -30,7 +30,7 @@ TEST(AwsSignature, MatchesThePublishedExamples) {
 }
 
 TEST(Credentials, TimesAndBase64) {
-  const WallTime time = parse_http_time("Fri, 24 May 2013 00:00:00 GMT").value();
+  const DateTime time = parse_http_time("Fri, 24 May 2013 00:00:00 GMT").value();
   EXPECT_EQ(http_time(time), "Fri, 24 May 2013 00:00:00 GMT");
   EXPECT_EQ(parse_iso_time("2013-05-24T02:30:00.123+02:30"), time);
   EXPECT_EQ(parse_iso_time("2013-05-23T23:00:00-0100"), time);
@@ -50,7 +50,7 @@ TEST(Credentials, AFailedRefreshMattersOnlyOnceTheOldOnesHaveExpired) {
     if (++fetches > 1) fail(ErrorKind::kNetwork, "down");
     return AwsCredentials{.key = "first", .expiry = WallClock::now() + 1s};
   });
-  const WallTime expiry = credentials.get()->expiry.value();
+  const DateTime expiry = credentials.get()->expiry.value();
   error_from(ErrorKind::kNetwork, [&] {
     while (credentials.get()->key == "first") std::this_thread::sleep_for(10ms);
   });

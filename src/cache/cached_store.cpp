@@ -1,0 +1,79 @@
+#include "cache/cached_store.h"
+
+#include "cache/cached_read.h"
+#include "store/hr/wire.h"
+
+namespace headrace {
+
+CachedStore::~CachedStore() {
+  closing_ = true;
+  timer_.stop();
+}
+
+Store& CachedStore::origin() const {
+  if (!origin_) fail(ErrorKind::kNotFound, "what a cache keeps cannot be listed");
+  return *origin_;
+}
+
+StoreTraits CachedStore::traits(std::string_view path) const {
+  return origin_ ? origin_->traits(path) : StoreTraits{.can_list = false};
+}
+
+std::string CachedStore::url(std::string_view path) const {
+  return origin_ ? origin_->url(path) : std::string(path);
+}
+
+std::string CachedStore::place(std::string_view path) const {
+  return origin_ ? origin_->place(path) : std::string(path);
+}
+
+std::optional<CachedObject> CachedStore::identify(const Object& object) const {
+  if (scope_ == Scope::kMetadata) return std::nullopt;
+  if (origin_) return CachedObject::of_stored(*origin_, object);
+  const std::optional<CacheKey> key = CacheKey::of_kept_path(object.path);
+  return key ? std::optional(CachedObject::of_kept(*key, object.size)) : std::nullopt;
+}
+
+Entry CachedStore::stat(const std::string& path) {
+  if (!metadata_.is_on()) return origin().stat(path);
+  const std::string answer = metadata_.answer("stat " + full_place(origin(), path), [&] {
+    Entry entry = origin().stat(path);
+    entry.object.path.clear();  // its query may be a secret
+    return wire::encode_entries({&entry, 1});
+  });
+  Entry entry = wire::decode_entries(answer).at(0);
+  entry.object.path = path;
+  return entry;
+}
+
+ListPage CachedStore::list_page(const std::string& folder, const std::string& from) {
+  if (!metadata_.is_on()) return origin().list_page(folder, from);
+  ByteWriter question;
+  question.texts({"list", full_place(origin(), folder), folder, from});
+  const std::string answer = metadata_.answer(question.bytes(), [&] {
+    const ListPage page = origin().list_page(folder, from);
+    ByteWriter out;
+    out.text(wire::encode_entries(page.entries));
+    out.text(page.next);
+    return out.take();
+  });
+  ByteReader in(answer);
+  return {wire::decode_entries(in.text()), std::string(in.text())};
+}
+
+void CachedStore::read(std::shared_ptr<const Read> read) {
+  const uint64_t priority = read->next_use;
+  readers_.submit(priority, [cached = std::make_shared<CachedRead>(*this, std::move(read))] {
+    cached->start();
+  });
+}
+
+// So that opening the dataset again finds what is there now.
+void CachedStore::on_origin_changed() {
+  const auto now = Clock::now();
+  if (!metadata_.is_on() || now - last_change_.load() < std::chrono::seconds(1)) return;
+  last_change_ = now;
+  readers_.submit(0, [this] { metadata_.refresh(); });
+}
+
+}  // namespace headrace

@@ -1,0 +1,137 @@
+#include "base/fork.h"
+#include "cache/cache.h"
+#include "cache/cluster_client.h"
+#include "store/open.h"
+
+namespace headrace {
+namespace {
+
+// Reads through the cluster what that exports, and from the origin whatever the cluster fails at.
+class DetouredStore final : public Store {
+ public:
+  DetouredStore(ClusterClient& cluster, std::shared_ptr<Store> origin)
+      : cluster_(cluster), origin_(std::move(origin)) {}
+
+  StoreTraits traits(std::string_view path) const override { return origin_->traits(path); }
+  std::string url(std::string_view path) const override { return origin_->url(path); }
+  std::string place(std::string_view path) const override { return origin_->place(path); }
+  Entry stat(const std::string& path) override { return origin_->stat(path); }
+  ListPage list_page(const std::string& folder, const std::string& from) override {
+    return origin_->list_page(folder, from);
+  }
+  File open_file(const Object& object) override { return origin_->open_file(object); }
+  std::string ask(std::string_view route, std::string_view request) override {
+    return origin_->ask(route, request);
+  }
+  uint64_t retries() const override { return origin_->retries(); }
+
+  void read(std::shared_ptr<const Read> read) override {
+    const auto detour = std::make_shared<Detour>();
+    detour->read = std::move(read);
+    std::vector<Range> ranges;
+    std::vector<size_t> direct;
+    for (size_t i = 0; i < detour->read->ranges.size(); ++i) {
+      const Range& range = detour->read->ranges[i];
+      const auto [known, is_new] = detour->objects.try_emplace(range.object);
+      if (is_new) known->second = as_exported(*range.object);
+      (known->second ? detour->numbers : direct).push_back(i);
+      if (known->second) ranges.push_back({&*known->second, range.offset, range.into});
+    }
+    read_directly(detour->read, std::move(direct));
+    if (ranges.empty()) return;
+    cluster_.store().read(
+        detour->read->passed_on(std::move(ranges), [this, detour](size_t i, Outcome outcome) {
+          on_end(detour, detour->numbers[i], outcome);
+        }));
+  }
+
+ private:
+  struct Detour {
+    std::shared_ptr<const Read> read;
+    std::unordered_map<const Object*, std::optional<Object>> objects;
+    std::vector<size_t> numbers;  // of the ranges that go to the cluster
+    std::mutex mutex;
+    std::vector<size_t> failed;
+  };
+
+  std::optional<Object> as_exported(Object object) {
+    // A URL leaves out the query, and without a version the cluster could have other bytes.
+    if (!CachedObject::of_stored(*origin_, object) ||
+        full_place(*origin_, object.path) != origin_->place(object.path))
+      return std::nullopt;
+    std::optional<std::string> path = cluster_.path_of(origin_->url(object.path));
+    if (!path) return std::nullopt;
+    object.path = std::move(*path);
+    return object;
+  }
+
+  void on_end(const std::shared_ptr<Detour>& detour, size_t range, Outcome outcome) {
+    if (outcome.error == nullptr || outcome.error->kind() == ErrorKind::kCancelled) {
+      detour->read->on_end(range, outcome);
+      return;
+    }
+    cluster_.warn("failure", fmt::format("reading from the origin: {}", outcome.error->what()));
+    std::unique_lock lock(detour->mutex);
+    detour->failed.push_back(range);
+    if (detour->failed.size() > 1) return;
+    lock.unlock();
+    // Not from here, since the origin may block for its credentials.
+    fallbacks_.submit(detour->read->next_use, [this, detour] {
+      std::unique_lock held(detour->mutex);
+      std::vector<size_t> failed = std::exchange(detour->failed, {});
+      held.unlock();
+      read_directly(detour->read, std::move(failed));
+    });
+  }
+
+  void read_directly(const std::shared_ptr<const Read>& read, std::vector<size_t> numbers) {
+    if (numbers.empty()) return;
+    std::vector<Range> ranges;
+    ranges.reserve(numbers.size());
+    for (const size_t i : numbers) ranges.push_back(read->ranges[i]);
+    origin_->read(read->passed_on(std::move(ranges),
+                                  [read, numbers = std::move(numbers)](size_t i, Outcome outcome) {
+                                    read->on_end(numbers[i], outcome);
+                                  }));
+  }
+
+  ClusterClient& cluster_;
+  std::shared_ptr<Store> origin_;
+  TaskPool fallbacks_{"hr-cache-miss", 1};
+};
+
+class ClusterCache final : public Cache, public std::enable_shared_from_this<ClusterCache> {
+ public:
+  ClusterCache(const Url& url, const StoreOptions& options)
+      : client_([url, options] { return std::make_unique<ClusterClient>(url, options); }) {}
+
+  std::shared_ptr<Store> in_front_of(std::shared_ptr<Store> origin) override {
+    if (origin->traits("").is_daemon) return origin;  // that reads through its own cache
+    return store_for_each_process([self = shared_from_this(), origin = std::move(origin)] {
+      return std::make_unique<DetouredStore>(self->client_.get(), origin);
+    });
+  }
+
+  void keep(const CacheKey& key, std::string url, std::string bytes, Plan plan) override {
+    client_->keep(key, std::move(url), std::move(bytes), plan);
+  }
+  std::vector<uint64_t> sizes_of(std::span<const CacheKey> keys, Plan plan) override {
+    return client_->sizes_of(keys, plan);
+  }
+  Store& kept() override { return client_->store(); }
+
+  // Nodes keep no state for a job, so there the plan ends when its reads have ceased.
+  void end_plan(Plan /*plan*/) override { client_->flush(); }
+  std::vector<std::string> take_warnings() override { return client_->take_warnings(); }
+
+ private:
+  PerProcess<ClusterClient> client_;
+};
+
+}  // namespace
+
+std::shared_ptr<Cache> open_cluster_cache(const std::string& url, const StoreOptions& options) {
+  return std::make_shared<ClusterCache>(Url::parse(url), options);
+}
+
+}  // namespace headrace

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "cache/routes.h"
+#include "cluster/cluster_store.h"
+
+namespace headrace {
+
+// A process's dealings with a cluster that it uses as a cache, and so can do without. Safe for any
+// thread.
+class ClusterClient {
+ public:
+  // Throws where the daemon has no cache or refuses, but not where it is silent.
+  ClusterClient(const Url& url, const StoreOptions& options);
+  ~ClusterClient() { closing_ = true; }
+
+  ClusterStore& store() { return store_; }
+  // The path under which the cluster serves `url`. Nothing also while it has never answered.
+  std::optional<std::string> path_of(std::string_view url);
+
+  // As a Cache's.
+  void keep(const CacheKey& key, std::string url, std::string bytes, Plan plan);
+  std::vector<uint64_t> sizes_of(std::span<const CacheKey> keys, Plan plan);
+  void flush();
+
+  void warn(std::string_view topic, std::string_view message);
+  std::vector<std::string> take_warnings();
+
+ private:
+  struct Kept {
+    CacheKey key;
+    std::string url;
+    std::string bytes;
+    Plan plan;
+  };
+
+  void learn();
+  bool has_met();
+  void send_kept();
+  Roster::Node* owner_of(const CacheKey& key);
+  std::optional<std::string> try_ask(Roster::Node& node, std::string_view route,
+                                     std::string_view request);
+
+  ClusterStore store_;
+  std::atomic<bool> closing_{false};
+  std::mutex mutex_;
+  std::condition_variable sent_;
+  std::optional<ClusterView> view_;
+  Clock::time_point next_try_;
+  std::vector<Kept> queue_;
+  uint64_t backlog_bytes_ = 0;
+  bool is_sending_ = false;
+  std::set<std::string_view> warned_;
+  std::vector<std::string> warnings_;
+  TaskPool workers_{"hr-cache-send", 2};
+};
+
+}  // namespace headrace

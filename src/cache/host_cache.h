@@ -1,0 +1,69 @@
+#pragma once
+
+#include "cache/volume.h"
+
+namespace headrace {
+
+struct CacheFolder {
+  std::string path;
+  std::optional<uint64_t> size;
+
+  // "DIR" or "DIR:SIZE", where "memory" stands for memory_folder(). Throws kUsage.
+  static CacheFolder parse(std::string_view text);
+};
+
+// In shared memory, and this user's alone. Throws kUsage where there is no such place.
+std::string memory_folder();
+
+struct HostCacheOptions {
+  std::vector<CacheFolder> folders;
+  std::string policy = "plan";
+  Duration refresh{};  // for so long, listings and sizes are not asked for again
+};
+
+// A process's view of a cache on its host: volumes that share the stripes by their sizes, so that a
+// failing disk loses only its own share. Safe for any thread.
+class HostCache {
+ public:
+  // Throws kUsage.
+  explicit HostCache(const HostCacheOptions& options);
+
+  const CachePolicy& policy() const { return policy_; }
+  Duration refresh_interval() const { return refresh_; }
+  std::span<const std::shared_ptr<Volume>> volumes() const { return volumes_; }
+
+  // Calls take(volume, offset, size) for each part of a range that lies on one volume.
+  void cut(const CachedObject& object, uint64_t offset, uint64_t size,
+           const std::function<void(Volume&, uint64_t, uint64_t)>& take) const;
+
+  // These look only, and wait for the disk. `into` may be null.
+  bool holds(const CachedObject& object, uint64_t offset, uint64_t size, char* into = nullptr,
+             Plan plan = kNoPlan) const;
+  std::vector<uint64_t> sizes_of(std::span<const CacheKey> given, Plan plan) const;
+
+  // Keeps all of an object that has no origin, if there is room.
+  void keep(const CachedObject& object, std::string_view bytes, Plan plan) const;
+
+  void flush() const;
+  CacheUsage usage() const;
+  uint64_t bytes_under(std::string_view url) const;
+  CacheRules rules() const;
+  WallTime refreshed() const;
+  std::vector<std::string> take_warnings() const;
+
+  // These throw where a volume cannot be changed, once the others are.
+  void merge_rules(const CacheRules& rules) const;
+  uint64_t free(std::string_view url) const;
+  void tidy(const Volume::Unwanted& unwanted = nullptr) const;
+
+ private:
+  Volume& volume_of(const CacheKey& key, const Striping& striping, uint64_t offset) const;
+  void change_each(const std::function<void(Volume&)>& change) const;
+
+  const CachePolicy& policy_;
+  Duration refresh_;
+  std::vector<std::shared_ptr<Volume>> volumes_;
+  Placement placement_;
+};
+
+}  // namespace headrace

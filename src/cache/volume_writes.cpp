@@ -1,0 +1,95 @@
+#include "cache/volume.h"
+
+namespace headrace {
+namespace {
+
+// Bytes that wait for the disk. Beyond this, misses wait a moment, and then are not kept.
+constexpr uint64_t kLargestBacklog = 64 * kMiB;
+constexpr std::chrono::milliseconds kWaitForRoom{200};
+
+constexpr std::chrono::seconds kLongestFlush{5};
+
+// Those who wait for some bytes should not wait for a long queue behind them.
+constexpr uint64_t kBytesSettledTogether = 4 * kMiB;
+
+}  // namespace
+
+void Volume::fill(const CacheKey& key, const Slot& slot, std::string bytes) {
+  std::unique_lock lock(queue_mutex_);
+  backlog_bytes_ += bytes.size();
+  ++writes_queued_;
+  queue_.push_back({key, slot, std::move(bytes)});
+  if (std::exchange(is_writing_, true)) return;
+  lock.unlock();
+  workers_.value().submit(0, [this] { write_queued(); });
+}
+
+bool Volume::wait_for_writer() {
+  std::unique_lock lock(queue_mutex_);
+  if (backlog_bytes_ < kLargestBacklog / 2) is_congested_ = false;
+  if (!is_congested_ &&
+      !written_.wait_for(lock, kWaitForRoom, [&] { return backlog_bytes_ < kLargestBacklog; }))
+    is_congested_ = true;
+  return !is_congested_;
+}
+
+void Volume::flush() {
+  std::unique_lock lock(queue_mutex_);
+  written_.wait_for(lock, kLongestFlush,
+                    [&, goal = writes_queued_] { return writes_done_ >= goal; });
+}
+
+void Volume::write_queued() {
+  std::unique_lock lock(queue_mutex_);
+  while (!queue_.empty()) {
+    std::vector<Write> writes;
+    uint64_t bytes = 0;
+    for (; !queue_.empty() && bytes < kBytesSettledTogether; queue_.pop_front()) {
+      bytes += queue_.front().bytes.size();
+      writes.push_back(std::move(queue_.front()));
+    }
+    const size_t count = writes.size();
+    lock.unlock();
+    write(std::move(writes));
+    lock.lock();
+    backlog_bytes_ -= bytes;
+    writes_done_ += count;
+    written_.notify_all();
+  }
+  is_writing_ = false;
+}
+
+void Volume::write(std::vector<Write> writes) {
+  for (Write& one : writes) {
+    one.slot.owner = Slot::kVacant;
+    if (one.bytes.empty()) continue;
+    try {
+      files_.write(one.key, one.slot, std::exchange(one.bytes, {}));
+      one.slot.owner = Slot::kReady;
+    } catch (const std::exception&) {
+      const Error error = current_error();
+      const std::lock_guard lock(mutex_);
+      if (error.kind() == ErrorKind::kNotFound) {
+        lost_segments_.insert(one.slot.segment);
+      } else {
+        note_failure(error);
+      }
+    }
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    for (Write& one : writes) {
+      claims_.erase(one.slot.address());
+      unsettled_.push_back(std::move(one));
+    }
+    note_activity(kNoPlan);
+  }
+  try_change([] {});
+}
+
+void Volume::settle() {
+  for (const Write& one : unsettled_) ledger_.set_owner(one.key, one.slot);
+  if (!lost_segments_.empty()) reconcile();
+}
+
+}  // namespace headrace

@@ -1,0 +1,247 @@
+#include "loader/prepared.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.h"
+#include "loader/recipe.h"
+
+namespace headrace {
+namespace {
+
+bool has_source(const Field& field) {
+  using Type = Field::Type;
+  return field.type != Type::kKey && field.type != Type::kIndex && field.type != Type::kValid &&
+         field.type != Type::kSource && field.type != Type::kOperations;
+}
+
+// Without loss, unlike a row's cells: a hit must give the same batch as a loader without a cache.
+struct StoredValueWriter {
+  ByteWriter& out;
+
+  void write(const RawField::Value& value) {
+    out.number(value.index());
+    std::visit(*this, value);
+  }
+  void operator()(std::string_view bytes) { out.text(bytes); }
+  void operator()(const RawField::ByteStrings& strings) {
+    out.number(strings.size());
+    for (const std::string_view one : strings) out.text(one);
+  }
+  void operator()(const RawField::Integers& numbers) { out.text(bytes_in(numbers)); }
+  void operator()(const RawField::Floats& numbers) { out.text(bytes_in(numbers)); }
+  void operator()(double number) { out.fixed(number); }
+  void operator()(const RawField::Text& text) { out.text(text.text); }
+  void operator()(const RawField::Json& json) { out.text(json.text); }
+  void operator()(const RawField::Array& array) {
+    write_head(array.type, array.shape, array.bytes.size());
+    out.raw(array.bytes);
+  }
+  void operator()(const RawField::Group& group) {
+    out.number(group.has_names ? 1 : 0);
+    out.number(group.parts.size());
+    for (const RawField& part : group.parts) {
+      out.text(part.name);
+      write(part.value);
+    }
+  }
+
+  void write_head(DType type, const Shape& shape, uint64_t bytes) {
+    out.number(static_cast<uint64_t>(type));
+    out.number(shape.size());
+    for (const size_t length : shape) out.number(length);
+    out.number(bytes);
+  }
+};
+
+template <typename Number>
+std::vector<Number> numbers_in(std::string_view bytes) {
+  std::vector<Number> numbers(bytes.size() / sizeof(Number));
+  std::copy_n(bytes.data(), numbers.size() * sizeof(Number),
+              reinterpret_cast<char*>(numbers.data()));
+  return numbers;
+}
+
+constexpr size_t kArrayIndex = 7;
+static_assert(
+    std::is_same_v<std::variant_alternative_t<kArrayIndex, RawField::Value>, RawField::Array> &&
+    std::variant_size_v<RawField::Value> == 9);
+
+RawField::Value read_stored_value(ByteReader& in, int depth = 0) {
+  constexpr int kDeepest = 8;
+  switch (in.number()) {
+    case 0:
+      return in.text();
+    case 1: {
+      RawField::ByteStrings strings(in.count());
+      for (std::string_view& one : strings) one = in.text();
+      return strings;
+    }
+    case 2:
+      return numbers_in<int64_t>(in.text());
+    case 3:
+      return numbers_in<float>(in.text());
+    case 4:
+      return in.fixed<double>();
+    case 5:
+      return RawField::Text{in.text()};
+    case 6:
+      return RawField::Json{in.text()};
+    case kArrayIndex: {
+      const DType type = dtype_numbered(in.number());
+      Shape shape(in.count());
+      for (size_t& length : shape) length = in.number();
+      const std::string_view bytes = in.text();
+      if (bytes.size() != bytes_of(shape, info_of(type).size)) break;
+      return RawField::Array{type, std::move(shape), bytes};
+    }
+    case 8: {
+      RawField::Group group{.has_names = in.number() != 0};
+      if (depth == kDeepest) break;
+      for (size_t left = in.count(); left > 0; --left)
+        group.parts.push_back({in.text(), read_stored_value(in, depth + 1)});
+      return group;
+    }
+    default:
+      break;
+  }
+  fail(ErrorKind::kData, "its prepared form is malformed");
+}
+
+std::shared_ptr<Cache> cache_of_daemon(const DatasetOptions& options) {
+  if (options.sources.empty() || !Url::parse(options.sources.front()).is_daemon()) return nullptr;
+  return open_cluster_cache(options.sources.front(),
+                            StoreOptions::parse(options.storage_options, options.bridge));
+}
+
+}  // namespace
+
+PreparedSample PreparedSample::read(std::string_view bytes,
+                                    std::span<const std::optional<size_t>> numbers) {
+  ByteReader in(bytes);
+  PreparedSample sample{in.text(), std::vector<Source>(numbers.size())};
+  for (size_t number = 0; !in.rest().empty(); ++number) {
+    if (in.number() == 0) continue;
+    const Size original{static_cast<int>(in.number()), static_cast<int>(in.number())};
+    const FieldSource source{in.text(), read_stored_value(in)};
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      if (numbers[i] == number) sample.sources[i] = {source, original};
+    }
+  }
+  return sample;
+}
+
+Preparer::Preparer(std::shared_ptr<const BatchLayout> layout, const View& view)
+    : layout_(std::move(layout)), numbers_(layout_->fields.size()) {
+  // Sorted, so that the names and the order of the fields make no difference.
+  std::map<std::string, std::vector<size_t>> by_recipe;
+  for (size_t i = 0; i < layout_->fields.size(); ++i) {
+    const Field& field = layout_->fields[i];
+    if (!has_source(field)) continue;
+    Recipe own;
+    own.with(field.type, field.sources, field.fallback);
+    if (const std::optional<PictureRecipe>& early = layout_->early_steps[i])
+      own.with(early->transforms, early->mode, early->exif, early->exact);
+    by_recipe[own.bytes()].push_back(i);
+  }
+  Recipe all;
+  all.with(kKernelsVersion, codec_versions(), layout_->filter.key);
+  for (const auto& [recipe, alike] : by_recipe) {
+    all.with(recipe);
+    for (const size_t i : alike) numbers_[i] = fields_.size();
+    fields_.push_back(alike.front());
+  }
+  recipe_ = all.bytes();
+
+  for (const auto& dataset : view.datasets()) {
+    const DatasetOptions& options = dataset->options();
+    Home home{options.cache ? options.cache : cache_of_daemon(options), !options.cache};
+    if (home.cache) homes_.emplace(dataset.get(), std::move(home));
+  }
+  if (homes_.empty()) {
+    fail(ErrorKind::kUsage,
+         "hr.Cached() keeps pictures in the dataset's cache, and there is none; give the dataset "
+         "cache=, or read it from a daemon with --cache");
+  }
+}
+
+Cache* Preparer::cache_of(const Dataset* dataset) const {
+  const auto home = homes_.find(dataset);
+  return home == homes_.end() ? nullptr : home->second.cache.get();
+}
+
+std::vector<std::shared_ptr<Cache>> Preparer::caches() const {
+  std::vector<std::shared_ptr<Cache>> all;
+  all.reserve(homes_.size());
+  for (const auto& [dataset, home] : homes_) all.push_back(home.cache);
+  return all;
+}
+
+void Preparer::look_up(std::span<const Pick> picks, std::span<Sample> samples, Plan plan,
+                       uint64_t largest) const {
+  struct Share {
+    std::vector<CacheKey> keys;
+    std::vector<Sample*> samples;
+  };
+  std::map<Cache*, Share> shares;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    const auto home = homes_.find(picks[i].dataset);
+    if (home == homes_.end()) continue;
+    const std::optional<std::string> identity = samples[i].identity(home->second.is_the_source);
+    if (!identity) continue;
+    Share& share = shares[home->second.cache.get()];
+    share.keys.push_back(CacheKey::of_recipe(recipe_ + *identity));
+    share.samples.push_back(&samples[i]);
+  }
+  for (const auto& [cache, share] : shares) {
+    const std::vector<uint64_t> sizes = cache->sizes_of(share.keys, plan);
+    for (size_t i = 0; i < sizes.size(); ++i)
+      share.samples[i]->expect_kept(share.keys[i], sizes[i] <= largest ? sizes[i] : 0);
+  }
+}
+
+std::string Preparer::prepare(const Sample& sample, const char* bytes,
+                              PictureDecoder& decoder) const {
+  const RawFields stored = sample.unpack(bytes);
+  ByteWriter out;
+  out.text(layout_->filter.key ? sample.key(stored) : "");
+  for (const size_t i : fields_) {
+    RawFields storage;
+    const std::optional<FieldSource> source =
+        find_source(layout_->fields[i], sample, stored, storage);
+    out.number(source ? 1 : 0);
+    if (!source) continue;
+    const auto write_start = [&](Size original) {
+      out.number(original.width);
+      out.number(original.height);
+      out.text(source->name);
+    };
+    const std::optional<PictureRecipe>& early = layout_->early_steps[i];
+    if (!early) {
+      write_start({});
+      StoredValueWriter{out}.write(source->value);
+      continue;
+    }
+    try {
+      StoredPicture picture = picture_in(source->value, storage);
+      picture.seek_tables = sample.seek_tables(bytes);
+      decoder.decode(picture, *early, Random(0), [&](const PicturePlan& plan) {
+        constexpr uint64_t kRoomForOtherFields = 256;
+        const auto [width, height] = plan.output();
+        const uint64_t size = early->bytes_for(plan.output());
+        write_start(plan.input);
+        out.number(kArrayIndex);
+        StoredValueWriter{out}.write_head(DType::kUint8,
+                                          {static_cast<size_t>(height), static_cast<size_t>(width),
+                                           static_cast<size_t>(early->channels())},
+                                          size);
+        return out.extend(size, kRoomForOtherFields);
+      });
+    } catch (const Error& error) {
+      throw error.within(fmt::format("field '{}'", printable(source->name)));
+    }
+  }
+  return out.take();
+}
+
+}  // namespace headrace

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "cache/host_cache.h"
+#include "cluster/membership.h"
+#include "store/hr/wire.h"
+
+namespace headrace {
+
+// What a node's cache has for an origin. It first asks the nodes that are next in a stripe's rank,
+// which held it before this one joined or came back. It also has replicas fetch their copies.
+class PeerStore final : public Store {
+ public:
+  PeerStore(std::shared_ptr<Store> origin, const HostCache& cache, Membership& membership,
+            size_t replicas)
+      : origin_(std::move(origin)), cache_(cache), membership_(membership), replicas_(replicas) {}
+  ~PeerStore() override { closing_ = true; }
+
+  // Never local, or the daemon would send files past the cache.
+  StoreTraits traits(std::string_view path) const override {
+    return {.can_list = origin_->traits(path).can_list};
+  }
+  std::string url(std::string_view path) const override { return origin_->url(path); }
+  std::string place(std::string_view path) const override { return origin_->place(path); }
+  Entry stat(const std::string& path) override { return origin_->stat(path); }
+  ListPage list_page(const std::string& folder, const std::string& from) override {
+    return origin_->list_page(folder, from);
+  }
+  void read(std::shared_ptr<const Read> read) override;
+
+  // The answer to another node's question.
+  std::string peek(const wire::RangeList& list) const;
+
+ private:
+  struct Wanted {
+    Object object;
+    uint64_t offset;
+    uint64_t size;
+    Plan plan;
+  };
+
+  void read_run(const std::shared_ptr<const Read>& read, RangeRun run);
+  // Returns those that are still missing.
+  std::vector<size_t> take_from(const std::string& peer, const Read& read,
+                                const std::vector<size_t>& numbers);
+  void end(const Read& read, size_t number, Outcome outcome);
+  void replicate();
+  bool is_silent(const std::string& peer);
+  void note_silence(const std::string& peer);
+
+  std::shared_ptr<Store> origin_;
+  const HostCache& cache_;
+  Membership& membership_;
+  size_t replicas_;
+  std::atomic<bool> closing_{false};
+  std::mutex mutex_;
+  std::map<std::string, Clock::time_point> silent_until_;
+  std::vector<Wanted> unreplicated_;
+  bool is_replicating_ = false;
+  TaskPool askers_{"hr-peek", 64};
+};
+
+}  // namespace headrace
