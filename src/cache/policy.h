@@ -14,14 +14,15 @@ class CachePolicy {
     WallTime last_use = 0;
   };
 
-  virtual ~CachePolicy() = default;
-
   // Which resident makes room for bytes that `plan` has just read. With none, they are not kept.
   virtual std::optional<size_t> choose_victim(std::span<const Resident> residents,
                                               Plan plan) const = 0;
 
   // "plan" or "lru". Throws kUsage.
   static const CachePolicy& named(std::string_view name);
+
+ protected:
+  ~CachePolicy() = default;  // trivial, since threads may use a policy while the process exits
 };
 
 }  // namespace headrace

@@ -183,6 +183,7 @@ class Volume {
   std::condition_variable written_;
   std::deque<Write> queue_;
   uint64_t backlog_bytes_ = 0;
+  uint64_t written_bytes_ = 0;
   uint64_t writes_queued_ = 0;
   uint64_t writes_done_ = 0;
   bool is_writing_ = false;

@@ -3,9 +3,11 @@
 namespace headrace {
 namespace {
 
-// Bytes that wait for the disk. Beyond this, misses wait a moment, and then are not kept.
+// Bytes that wait for the disk. Beyond this, misses wait for as long as the disk writes so much in
+// each period, and otherwise are not kept.
 constexpr uint64_t kLargestBacklog = 64 * kMiB;
-constexpr std::chrono::milliseconds kWaitForRoom{200};
+constexpr uint64_t kLeastWrittenInAPeriod = 16 * kMiB;
+constexpr std::chrono::milliseconds kWritersPeriod{250};
 
 constexpr std::chrono::seconds kLongestFlush{5};
 
@@ -27,9 +29,11 @@ void Volume::fill(const CacheKey& key, const Slot& slot, std::string bytes) {
 bool Volume::wait_for_writer() {
   std::unique_lock lock(queue_mutex_);
   if (backlog_bytes_ < kLargestBacklog / 2) is_congested_ = false;
-  if (!is_congested_ &&
-      !written_.wait_for(lock, kWaitForRoom, [&] { return backlog_bytes_ < kLargestBacklog; }))
-    is_congested_ = true;
+  while (!is_congested_ && backlog_bytes_ >= kLargestBacklog) {
+    const uint64_t before = written_bytes_;
+    if (!written_.wait_for(lock, kWritersPeriod, [&] { return backlog_bytes_ < kLargestBacklog; }))
+      is_congested_ = written_bytes_ - before < kLeastWrittenInAPeriod;
+  }
   return !is_congested_;
 }
 
@@ -53,6 +57,7 @@ void Volume::write_queued() {
     write(std::move(writes));
     lock.lock();
     backlog_bytes_ -= bytes;
+    written_bytes_ += bytes;
     writes_done_ += count;
     written_.notify_all();
   }

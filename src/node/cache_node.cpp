@@ -68,6 +68,17 @@ std::string own_address(const CacheNodeOptions& options, const SocketAddress& li
   return HostPort{is_any ? name.data() : host, port}.text();
 }
 
+// By the look of the names, which is enough for a hint.
+bool names_other_hosts(const CacheNodeOptions& options) {
+  std::vector<std::string> places = listed_peers(options);
+  if (!options.etcd.empty()) places.push_back(options.etcd);
+  return std::ranges::any_of(places, [](const std::string& place) {
+    return std::ranges::none_of(std::array{"127.0.0.", "localhost", "[::1]"}, [&](const char* own) {
+      return place.find(own) != std::string::npos;
+    });
+  });
+}
+
 wire::RangeList ranges_to_load(std::string_view request) {
   wire::RangeList list = wire::decode_ranges(request);
   if (list.bytes() > routes::kMostBytes)
@@ -136,8 +147,7 @@ ClusterMember CacheNode::describe() {
 
 void CacheNode::join(const SocketAddress& listening, uint16_t port) {
   address_ = own_address(options_, listening, port);
-  if (listening.is_loopback() && options_.advertise.empty() &&
-      (!options_.peers.empty() || !options_.etcd.empty()))
+  if (listening.is_loopback() && options_.advertise.empty() && names_other_hosts(options_))
     log_("this node listens on loopback, where no other host can reach it; --listen changes that");
   membership_.start(address_);
   timer_.after({}, [this] { look_after(); });

@@ -170,7 +170,7 @@ def test_a_changed_file_is_another_entry(tmp_path, url):
     for number in range(2):
         write_tar(tmp_path / "made.tar", [("0.bin", payload(number, 5000))])
         (tmp_path / "0.tar").touch()
-        rewrite(tmp_path / "0.tar", (tmp_path / "made.tar").read_bytes())
+        rewrite(tmp_path / "0.tar", (tmp_path / "made.tar").read_bytes(), 5 * number)
         dataset = hr.Dataset(url + "0.tar", cache=tmp_path / "cache")
         assert column(dataset, hr.Bytes("bin")) == [payload(number, 5000)]
 
@@ -200,7 +200,7 @@ def test_a_folder_whose_index_was_made_elsewhere_is_cached(tmp_path, nginx):
 @pytest.mark.parametrize("harm", [damage_all, shutil.rmtree])
 def test_damage_in_mid_epoch_changes_nothing_and_heals(origin, shards, tmp_path, harm, caplog):
     folder = tmp_path / "cache"
-    with make_loader(origin.url, folder, memory="2MiB") as loader:
+    with make_loader(origin.url, hr.Cache(folder, "64MiB"), memory="2MiB") as loader:
         results = [epoch(loader), epoch(loader, lambda: harm(folder)), epoch(loader)]
     assert [digest for digest, _ in results] == digests(shards, epochs=3)
     assert max(stall for _, stall in results) < 5
@@ -317,7 +317,7 @@ def test_a_load_that_does_not_fit_says_so(origin, tmp_path):
 
 
 def test_a_smaller_size_takes_effect_at_once(origin, tmp_path):
-    digests(origin.url, hr.Cache(tmp_path, "1GiB"))
+    digests(origin.url, hr.Cache(tmp_path, "64MiB"))
     hr.Cache(tmp_path, "10MB")
     assert 8e6 < bytes_below(tmp_path) <= 1e7
 
@@ -394,3 +394,11 @@ def test_a_pin_keeps_no_listings(shards, tmp_path):
         time.sleep(0.3)
         pinned.add(status(tmp_path)["pinned"])
     assert len(pinned) == 1
+
+
+def test_small_samples_from_a_quick_origin_are_all_kept_in_one_epoch(tmp_path):
+    np.random.default_rng(0).integers(0, 1 << 16, 100 << 20, np.uint16).tofile(tmp_path / "t.bin")
+    tokens = hr.Tokens(tmp_path / "t.bin", 1024, dtype="uint16", cache=tmp_path / "cache")
+    with hr.Loader(tokens, 256, shuffle=True) as loader:
+        assert sum(1 for _ in loader) == 400
+    assert status(tmp_path / "cache")["held"] >= 0.9 * (200 << 20)

@@ -292,7 +292,8 @@ def test_load_is_spread_and_pins_and_ttls_reach_every_node(make_cluster, origin,
     wait_until(lambda: cluster.status()["used"] < loaded["bytes"] * 15.5 / 16)
     assert status(cluster.nodes[0].url, brief)["held"] == 0
     headrace("cache", "free", cluster.nodes[3].url)
-    assert cluster.status()["held"] == (shards / "0.tar").stat().st_size
+    assert cluster.status()["held"] == status(cluster.url(), pinned)["held"]
+    assert cluster.status()["held"] >= (shards / "0.tar").stat().st_size
 
 
 def test_changes_behind_the_clusters_back_show_after_a_refresh(tmp_path, servers):

@@ -54,7 +54,7 @@ def test_a_hit_a_miss_and_no_cache_give_the_same_batches(data, tmp_path, image):
         "name": hr.Text("json.name"),
         "raw": hr.Bytes("jpg"),
         "absent": hr.Text("txt", default=None),
-        "boxes": hr.Boxes("json.boxes"),
+        "boxes": hr.Boxes("json.boxes", format="XYXY"),
     }
     dataset = hr.Dataset(data, cache=tmp_path / "cache")
     expected, _ = run(hr.Dataset(data), EARLY + LATE, others, image=image)

@@ -63,7 +63,7 @@ def segments():
         {"shuffle": hr.BlockShuffle("100KiB", "500KiB")},
         {"ordered": False},
         {"ordered": False, "fields": None, "memory": 700_000},
-        {"map": lambda sample: sample | {"label": sample["label"] + 1}},
+        {"map": lambda sample, _: sample | {"label": sample["label"] + 1}},
         {"rank": 1, "world_size": 7},
     ],
     ids=lambda options: next(iter(options), "plain"),
