@@ -84,7 +84,7 @@ class Ledger {
   const CacheTotals& totals() const { return totals_; }
   std::optional<uint32_t> open_segment(uint64_t stream) const;
   uint32_t next_segment() const { return next_segment_; }
-  std::vector<std::pair<CacheKey, Slot>> slots_in(uint32_t segment) const;
+  std::vector<std::pair<CacheKey, Slot>> slots_in(uint32_t segment) const;  // by position
 
   uint64_t segment_bytes() const { return segment_bytes_; }  // in whole disk blocks
   uint64_t snapshot_bytes() const;                           // at most

@@ -90,20 +90,21 @@ class Volume {
     Survey(Volume& volume, Plan plan, const CachePolicy* policy);
 
     void add(size_t number, const Want& want);
+    bool is_being_filled(const Slot& slot);
     void add_disk_room(uint64_t bytes) { disk_room_ += bytes; }
 
     std::vector<Part> parts;
     uint64_t gap_bytes = 0;  // that had no slot
     uint64_t refused_bytes = 0;
     bool has_vacancies = false;
-    bool is_full = false;
+    std::set<uint64_t> streams;  // that the gaps belong in
+    std::set<uint64_t> refused_streams;
 
    private:
     bool drop_if_oversized(const CacheKey& key, const Ledger::Held& held, Slot slot,
                            uint64_t wanted);
     void judge(const CacheKey& key, const Ledger::Held& held, Part& part);
-    bool is_being_filled(const Slot& slot);
-    void admit(const CachedObject& object, Part& part);
+    void admit(const CachedObject& object, bool is_pinned, Part& part);
     void claim(Part& part);
 
     Volume& volume_;
@@ -168,7 +169,7 @@ class Volume {
   std::set<uint32_t> lost_segments_;
   std::map<uint32_t, bool> touched_;  // true where others should know soon
   std::map<Plan, Clock::time_point> plans_;
-  std::map<std::pair<Plan, const CachePolicy*>, Clock::time_point> refused_until_;
+  std::map<std::pair<uint64_t, const CachePolicy*>, Clock::time_point> refused_until_;  // by stream
   std::set<Plan> tidied_for_;
   Clock::time_point unwritable_until_;
   CacheTotals untold_;

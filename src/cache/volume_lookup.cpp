@@ -57,7 +57,9 @@ void Volume::Survey::add(size_t number, const Want& want) {
           next != nullptr ? next->offset : (at / Ledger::kCellBytes + 1) * Ledger::kCellBytes;
       parts.push_back({Part::Kind::kPass, number, at, std::min(end, limit) - at});
       gap_bytes += parts.back().size;
-      if (policy_ != nullptr) admit(object, parts.back());
+      const bool is_pinned = ledger_.settings().rules.treatment_of(object.url).is_pinned;
+      streams.insert(is_pinned ? kPinnedStream : plan_);
+      if (policy_ != nullptr) admit(object, is_pinned, parts.back());
     }
   }
 }
@@ -112,20 +114,19 @@ void Volume::Survey::claim(Part& part) {
   volume_.claims_.insert(part.slot.address());
 }
 
-void Volume::Survey::admit(const CachedObject& object, Part& part) {
+void Volume::Survey::admit(const CachedObject& object, bool is_pinned, Part& part) {
   constexpr uint64_t kRounding = 4 * kKiB;
-  const bool is_pinned = ledger_.settings().rules.treatment_of(object.url).is_pinned;
+  const uint64_t stream = is_pinned ? kPinnedStream : plan_;
   Slot& slot = part.slot = {.offset = part.offset, .size = static_cast<uint32_t>(part.size)};
   const uint64_t needed = slot.stored_size() + kRounding + 3 * ledger_.snapshot_bytes_for(object);
-  if ((is_full && !is_pinned) ||
+  if (refused_streams.contains(stream) ||
       !volume_.make_room(needed, plan_, *policy_, is_pinned, &disk_room_)) {
-    is_full = true;
+    refused_streams.insert(stream);
     refused_bytes += part.size;
     return;
   }
   disk_room_ -= std::min(disk_room_, slot.stored_size());
 
-  const uint64_t stream = is_pinned ? kPinnedStream : plan_;
   const std::optional<uint32_t> open = ledger_.open_segment(stream);
   const uint64_t length = open ? ledger_.segments().at(*open).length : 0;
   if (open && length + slot.stored_size() <= segment_size_for(ledger_.settings().capacity)) {
@@ -185,7 +186,10 @@ std::vector<Volume::Part> Volume::look_up(std::span<const Want> wants, Plan plan
   const auto now = Clock::now();
   if (policy == nullptr || now < unwritable_until_) return std::move(seen.parts);
   std::erase_if(refused_until_, [&](const auto& refusal) { return refusal.second <= now; });
-  if (!seen.has_vacancies && (seen.gap_bytes == 0 || refused_until_.contains({plan, policy}))) {
+  const auto is_refused = [&](uint64_t stream) {
+    return refused_until_.contains({stream, policy});
+  };
+  if (!seen.has_vacancies && std::ranges::all_of(seen.streams, is_refused)) {
     untold_.refused_bytes += seen.gap_bytes;
     return std::move(seen.parts);
   }
@@ -199,13 +203,14 @@ std::vector<Volume::Part> Volume::look_up(std::span<const Want> wants, Plan plan
     if (plan != kNoPlan && !told.contains(plan)) ledger_.set_plan(plan, true);
     for (size_t i = 0; i < wants.size(); ++i) claimed->add(i, wants[i]);
     untold_.refused_bytes += claimed->refused_bytes;
-    if (claimed->is_full) refused_until_[{plan, policy}] = Clock::now() + kRefusalHolds;
+    for (const uint64_t stream : claimed->refused_streams)
+      refused_until_[{stream, policy}] = Clock::now() + kRefusalHolds;
   });
   if (!has_claimed) {
     if (claimed) withdraw(*claimed);
     return std::move(seen.parts);
   }
-  if (claimed.value().is_full) tidy_soon(plan);
+  if (claimed.value().refused_bytes > 0) tidy_soon(plan);
   return std::move(claimed.value().parts);
 }
 

@@ -102,6 +102,7 @@ uint64_t Volume::drop(const Unwanted& unwanted) {
       }
     }
     for (const uint32_t segment : empty) evict(segment);
+    if (!doomed.empty()) refused_until_.clear();
   });
   for (const uint32_t segment : wasteful) {
     if (!closing_) compact(segment);
@@ -140,8 +141,18 @@ void Volume::compact(uint32_t segment) {
   const bool has_claimed = try_change([&] {
     claimed.emplace(*this, plan, &CachePolicy::named("plan"));
     if (!ledger_.segments().contains(segment)) return;
+    // What has come since it was read, or is coming, would be lost. Another time will do.
+    const auto is_new = [&](const std::pair<CacheKey, Slot>& held) {
+      const Slot& slot = held.second;
+      return slot.owner == Slot::kReady
+                 ? !std::ranges::binary_search(moved, slot.position, {},
+                                               [](const Moved& one) { return one.slot.position; })
+                 : claimed->is_being_filled(slot);
+    };
+    if (std::ranges::any_of(ledger_.slots_in(segment), is_new)) return;
     claimed->add_disk_room(ledger_.segments().at(segment).length);
     evict(segment);
+    refused_until_.clear();
     for (size_t i = 0; i < moved.size(); ++i)
       claimed->add(i, {&moved[i].object, moved[i].slot.offset, moved[i].bytes.size()});
   });

@@ -15,7 +15,8 @@ SimulatedLoads simulate_cluster(const SimulatedCluster& cluster, const Progress&
     fail(ErrorKind::kUsage, "the dataset and its shards need sizes above 0");
 
   const auto weight_of = [](size_t node) { return 1.0 + static_cast<double>(node % 2); };
-  const auto all_weight = static_cast<double>(nodes + nodes / 2);
+  const uint64_t large_nodes = nodes / 2;
+  const auto all_weight = static_cast<double>(nodes + large_nodes);
   const size_t joiner = nodes;
   Placement placement;
   for (size_t node = 0; node <= joiner; ++node)

@@ -83,6 +83,7 @@ TEST_F(ConcurrentCache, ARunningPlanYieldsToNothingButAPinAndAnEndedOneToAll) {
   EXPECT_EQ(epoch(folder, second, 2), 0);
 
   folder.change_rules([&](CacheRules& rules) { rules.set_pin(third.path, true); });
+  folder.read(first, 0, kSample, 3);  // its refusal must not count for what is pinned
   epoch(folder, third, 3);
   folder.cache->volumes().front()->end_plan(3);
   epoch(folder, first, 1);

@@ -128,9 +128,9 @@ class CacheModel : public ::testing::TestWithParam<uint64_t> {
         if (!file.is_pinned) rewrite(number);
         break;
       case 3:
-        // Reading twice mends what damage has left, and a pin then keeps it.
-        if (file.is_pinned) folder.cache->tidy();
+        // The first read tells which version is the newest, so that tidying frees the others' room.
         read_all();
+        if (file.is_pinned) folder.cache->tidy();
         read_all();
         file.must_be_cached = file.is_pinned;
         break;
