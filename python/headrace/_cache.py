@@ -1,5 +1,6 @@
 """Caches: folders and memory of this host, or a cluster of daemons."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -56,6 +57,8 @@ class Cache(Described):
         for folder in sizes:
             if not folder.startswith("/"):
                 raise UsageError("a cache is a folder of this host, or one daemon's hr:// URL")
+            if re.search(r":[\d.]+ ?[kmgtp]i?b?$", folder, re.IGNORECASE):
+                raise UsageError("in Python a cache's size stands apart: hr.Cache(folder, size)")
         folders = [(folder, _text(own)) for folder, own in sizes.items()]
         self._native = _core.Cache.on_host(
             folders, _text(size), _text(memory), str(policy), str(refresh)

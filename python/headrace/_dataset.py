@@ -124,6 +124,13 @@ class Dataset:
         natives = [part._native for part in parts] if isinstance(parts, list) else parts._native
         self._native = getattr(_core, maker)(natives, *arguments)
 
+    def _without_cache(self) -> "Dataset":
+        if self._recipe[0] != "_open" or not self._recipe[1].cache:
+            return self
+        dataset = Dataset.__new__(Dataset)
+        dataset._open(self._recipe[1]._replace(cache=None))
+        return dataset
+
     def subset(self, indices: Iterable[int]) -> "Dataset":
         """The samples with these numbers, in this order, or those where a mask of bools is True."""
         numbers = number_array("indices", indices, "biu")

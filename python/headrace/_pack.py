@@ -167,5 +167,5 @@ def _pack_through_cache(
 
 def verify(source: Dataset | Location | Sequence[Location]) -> dict[int, str]:
     """Reads and decodes every sample, and gives what is wrong with each bad one, by its number."""
-    dataset = source if isinstance(source, Dataset) else Dataset(source)
+    dataset = source._without_cache() if isinstance(source, Dataset) else Dataset(source)
     return _core.verify(dataset._native)

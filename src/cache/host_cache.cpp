@@ -8,16 +8,18 @@
 namespace headrace {
 
 CacheFolder CacheFolder::parse(std::string_view text) {
+  if (Url::parse(text).scheme != "file") {
+    fail(ErrorKind::kUsage,
+         "a cache is a folder of this host or a node's hr:// URL, and {} is neither",
+         redacted(text));
+  }
   CacheFolder folder;
   if (const size_t colon = text.rfind(':');
       colon != std::string_view::npos && text.find('/', colon) == std::string_view::npos) {
     folder.size = parse_size(text.substr(colon + 1));
     text = text.substr(0, colon);
   }
-  const Url url = Url::parse(text);
-  if (url.scheme != "file")
-    fail(ErrorKind::kUsage, "a cache's folder lies on this host, and {} does not", redacted(text));
-  folder.path = text == "memory" ? memory_folder() : url.path;
+  folder.path = text == "memory" ? memory_folder() : Url::parse(text).path;
   return folder;
 }
 

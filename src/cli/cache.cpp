@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "base/text.h"
 #include "cli/command.h"
@@ -158,7 +159,8 @@ void set_ttl(CacheAdmin& admin, CacheArguments arguments) {
   const Duration lifetime = time == "off" ? Duration() : parse_duration(time);
   if (time != "off" && lifetime <= Duration::zero())
     fail(ErrorKind::kUsage, "a ttl is above zero, or 'off'; `headrace cache free` drops data now");
-  set_rules(admin, arguments, time == "off" ? "No ttl for" : fmt::format("A ttl of {} for", time),
+  set_rules(admin, arguments,
+            time == "off" ? "No ttl for" : fmt::format("A ttl of {} s for", seconds(lifetime)),
             [&](CacheRules& rules, const std::string& url) { rules.set_lifetime(url, lifetime); });
 }
 
@@ -180,8 +182,12 @@ void add_cache(Command& program) {
     command.storage_options(arguments->options);
     command.flag("--json", arguments->json, "Print the result as JSON");
     command.on_run([=] {
+      // A mistyped name is not to become a cache, unless something is to be loaded into it.
+      std::error_code absent;
+      const bool is_meant =
+          name == "load" || std::filesystem::is_directory(arguments->location, absent);
       const std::unique_ptr<CacheAdmin> admin = CacheAdmin::open(
-          arguments->location, parse_storage_options(arguments->options), may_create);
+          arguments->location, parse_storage_options(arguments->options), may_create && is_meant);
       action(*admin, *arguments);
       print_warnings(admin->take_warnings());
     });

@@ -40,7 +40,7 @@ void simulate(const SimulationArguments& arguments) {
              loads.most_load);
   fmt::print("The origin sends {:.3f}% of the dataset in each later epoch\n",
              100 * loads.origin_in_later_epochs);
-  fmt::print("Losing {} nodes at once has it send {:.3f}% again\n", cluster.lost_nodes,
+  fmt::print("Losing {} of them at once has it send {:.3f}% again\n", cluster.lost_nodes,
              100 * loads.origin_after_loss);
   fmt::print("A node that joins takes {:.3f}% from its peers; its fair share is {:.3f}%\n",
              100 * loads.moved_by_a_join, 100 * loads.fair_share_of_a_join);

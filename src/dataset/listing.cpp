@@ -86,10 +86,14 @@ std::vector<Object> walk(Store& store, Listing& listing, bool takes_all) {
     });
     level.clear();
     for (std::vector<Entry>& entries : found) {
+      const bool is_alone = entries.size() == 1;
       for (Entry& entry : std::exchange(entries, {})) {
         std::string name(relative_path(listing.folder, entry.object.path));
         if (!takes_all && file_name(name) == kUnfinishedName)
           fail_unfinished(store, parent_path(entry.object.path));
+        // A folder that holds only a cache is no class.
+        if (is_alone && file_name(name) == kCacheFolderName)
+          std::erase(listing.subfolders, parent_path(name));
         if (!takes_all && is_ignored(file_name(name))) continue;
         if (entry.type == Entry::Type::kFolder) {
           if (!may_match_below(listing.pattern, name)) continue;

@@ -102,7 +102,7 @@ std::unique_ptr<CacheAdmin> CacheAdmin::open(const std::string& location,
   for (CacheFolder& folder : host.folders) {
     if (!may_create) folder.size.reset();  // a smaller one would evict
     if (!may_create && !Volume::exists_in(folder.path))
-      fail(ErrorKind::kNotFound, "{} holds no cache", folder.path);
+      fail(ErrorKind::kNotFound, "{} holds no cache; a node is named hr://HOST:PORT", folder.path);
   }
   return std::make_unique<FolderAdmin>(std::move(host), options);
 }

@@ -4,6 +4,7 @@
 
 #include "loader/options.h"
 #include "loader/prepared.h"
+#include "loader/ranks.h"
 #include "loader/tuner.h"
 #include "plan/order.h"
 
@@ -44,6 +45,12 @@ struct Job {
   Round round(uint64_t epoch) const {
     return {options.shuffle, options.seed, epoch, options.blocks ? options.blocks->block_bytes : 0};
   }
+
+  // The same only for jobs that make the same batches.
+  CacheKey name_of_batches(const Ranks& ranks) const;
 };
+
+// Throws kUsage.
+std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options);
 
 }  // namespace headrace

@@ -3,91 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/hash.h"
 #include "base/host.h"
-#include "loader/batch_transforms.h"
 #include "loader/pipeline.h"
-#include "loader/recipe.h"
 
 namespace headrace {
 namespace {
 
-constexpr uint64_t kLargestBatch = uint64_t{1} << 24;
 constexpr uint64_t kMostRanks = uint64_t{1} << 24;
-constexpr size_t kMostThreads = 1024;
-constexpr uint64_t kMostRepeats = 1024;
 
 constexpr uint64_t kLargestTableShuffledFreely = kGiB;
 
 // A peek or two at the first batch is usual.
 constexpr uint64_t kRestartsBeforeWarning = 3;
-
-BlockShape shape_of(const BlockShuffle& blocks, const View& view, uint64_t repeats) {
-  const uint64_t mean = view.mean_sample_bytes();
-  std::vector<uint64_t> starts = view.group_starts();
-  const uint64_t block = repeats * (starts.empty() ? divide_up(blocks.block_bytes, mean)
-                                                   : divide_up(view.size(), starts.size() - 1));
-  for (uint64_t& start : starts) start *= repeats;
-  return {
-      block,
-      block *
-          std::max<uint64_t>(blocks.window_bytes / (mean + MemoryPlan::kSampleOverhead) / block, 1),
-      starts.empty() ? nullptr : std::make_shared<const std::vector<uint64_t>>(std::move(starts))};
-}
-
-std::shared_ptr<const BatchLayout> make_layout(const LoaderOptions& options, const View& view) {
-  for (const BatchTransform& transform : options.batch_transforms) validate(transform);
-  const std::vector<std::string> changed = fields_changed_by(options.batch_transforms);
-  return std::make_shared<BatchLayout>(options.fields, view, [&](const std::string& name) {
-    return options.defers_scaling && std::ranges::count(changed, name) == 0;
-  });
-}
-
-void find_caches(Job& job) {
-  if (std::ranges::any_of(job.layout->early_steps, &std::optional<PictureRecipe>::has_value))
-    job.caches = job.preparer.emplace(job.layout, *job.view).caches();
-  for (const auto& dataset : job.view->datasets()) {
-    const std::shared_ptr<Cache>& cache = dataset->options().cache;
-    if (cache && std::ranges::count(job.caches, cache) == 0) job.caches.push_back(cache);
-  }
-  const FieldFilter& filter = job.layout->filter;
-  Recipe reads;
-  reads.with(job.view->fingerprint(), filter.all, filter.pictures, filter.names,
-             job.preparer ? job.preparer->recipe() : "");
-  // Not their URLs, since jobs may reach one cluster through different nodes.
-  for (const Shard* shard : job.view->shards()) reads.with(shard->data.path, shard->data.version);
-  job.plan = hash_bytes(reads.bytes()) | 1;
-}
-
-std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
-  if (options.batch_size < 1 || options.batch_size > kLargestBatch)
-    fail(ErrorKind::kUsage, "batch_size must be from 1 to {}", kLargestBatch);
-  if (options.threads > kMostThreads)
-    fail(ErrorKind::kUsage, "threads must be at most {}", kMostThreads);
-  if (const auto* fraction = std::get_if<double>(&options.max_errors);
-      fraction != nullptr && !(*fraction >= 0 && *fraction <= 1)) {
-    fail(ErrorKind::kUsage, "max_errors is a count, or a fraction from 0 to 1");
-  }
-  if (options.repeats < 1 || options.repeats > kMostRepeats)
-    fail(ErrorKind::kUsage, "repeats must be from 1 to {}", kMostRepeats);
-  if (view->size() == 0) fail(ErrorKind::kUsage, "the dataset has no samples");
-  if (options.share && std::ranges::any_of(view->datasets(), [](const auto& dataset) {
-        return dataset->options().objects.has_value();
-      }))
-    fail(ErrorKind::kUsage,
-         "share=True needs stored samples: two Python objects may differ unseen");
-  const auto job = std::make_shared<Job>();
-  job->layout = make_layout(options, *view);
-  job->identity = {view->fingerprint(), view->size() * options.repeats,
-                   options.seed,        options.shuffle,
-                   std::nullopt,        options.repeats,
-                   view->is_mix()};
-  if (options.blocks) job->identity.blocks = shape_of(*options.blocks, *view, options.repeats);
-  job->view = std::move(view);
-  job->options = std::move(options);
-  find_caches(*job);
-  return job;
-}
 
 Error naming_all(const std::map<size_t, Error>& damaged, std::string_view ending) {
   constexpr size_t kMostNamed = 8;
@@ -257,16 +184,7 @@ Loader::Pass Loader::begin_pass() {
 
 void Loader::join_board() {
   const LoaderOptions& options = job_->options;
-  const OrderIdentity& order = job_->identity;
-  Recipe batches;
-  batches.with(std::string_view(HEADRACE_VERSION), kKernelsVersion, kOrderVersion, codec_versions(),
-               describe_data(*job_->view), order.seed, order.shuffle, order.repeats,
-               options.blocks ? options.blocks->block_bytes : 0, options.batch_size,
-               options.last_batch, ranks_.rank, ranks_.world_size, job_->layout->is_raw,
-               job_->layout->fields, options.batch_transforms);
-  for (const std::optional<PictureRecipe>& early : job_->layout->early_steps)
-    batches.with(early ? std::optional(early->transforms) : std::nullopt);
-  const CacheKey name = CacheKey::of_recipe(batches.bytes());
+  const CacheKey name = job_->name_of_batches(ranks_);
   if (running_->board && running_->board->name() == name) return;
   const uint64_t usual = std::max(std::clamp(usable_memory() / 16 / sharers(), 64 * kMiB, 4 * kGiB),
                                   8 * options.batch_size * job_->layout->fixed_sample_bytes);

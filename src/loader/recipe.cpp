@@ -109,12 +109,13 @@ std::string describe_data(const View& view) {
   Recipe recipe;
   recipe.with(view.fingerprint());
   for (const Shard* shard : view.shards()) {
-    recipe.with(shard->data.size, shard->data.version, shard->info->version, shard->info->content,
-                shard->label_wins, shard->class_numbers);
+    ByteWriter info;
+    shard->info->write(info);
+    recipe.with(info.bytes(), shard->data.size, shard->data.version, shard->label_wins,
+                shard->class_numbers);
     if (shard->store != nullptr) recipe.with(full_place(*shard->store, shard->data.path));
     // Their versions are in its pages.
-    if (shard->format->members_are_files)
-      recipe.with(shard->index->file().version, shard->info->root);
+    if (shard->format->members_are_files) recipe.with(shard->index->file().version);
   }
   return recipe.bytes();
 }

@@ -205,8 +205,10 @@ def test_damage_in_mid_epoch_changes_nothing_and_heals(origin, shards, tmp_path,
     assert [digest for digest, _ in results] == digests(shards, epochs=3)
     assert max(stall for _, stall in results) < 5
     assert harm is shutil.rmtree or "fetched again" in caplog.text
-    origin.sent()
-    assert run_together([start_job(origin.url, [str(folder)])]) == [digests(shards)]
+    # Damage to what this process had read of the journal shows only to the next.
+    for _ in range(2):
+        origin.sent()
+        assert run_together([start_job(origin.url, [str(folder)])]) == [digests(shards)]
     assert origin.sent() < 0.01
 
 
@@ -330,6 +332,7 @@ def test_wrong_calls_name_their_cause(tmp_path, origin):
         (lambda: hr.Cache(tmp_path, policy="fifo"), '"plan" or "lru"'),
         (lambda: hr.Cache(tmp_path / "file"), "needs a folder"),
         (lambda: hr.Cache(), "needs a folder"),
+        (lambda: hr.Cache(f"{tmp_path}:10MiB"), "stands apart"),
         (lambda: hr.Cache(5), "path or URL"),
         (lambda: hr.Cache("s3://bucket/cache"), "folder of this host"),
         (lambda: hr.Cache({tmp_path: "1G"}, "1G"), "size is for"),
@@ -339,7 +342,9 @@ def test_wrong_calls_name_their_cause(tmp_path, origin):
         with pytest.raises(hr.UsageError, match=cause):
             make()
     assert "holds no cache" in headrace("cache", "status", tmp_path, status=1).stderr
+    assert "holds no cache" in headrace("cache", "pin", tmp_path / "typo", status=1).stderr
     for arguments, cause in [
+        (["cache", "status", "http://127.0.0.1:1"], "hr:// URL"),
         (["cache"], "subcommand"),
         (["cache", "load", tmp_path], "say what to load"),
         (["cache", "ttl", tmp_path], "say how long"),
@@ -402,3 +407,16 @@ def test_small_samples_from_a_quick_origin_are_all_kept_in_one_epoch(tmp_path):
     with hr.Loader(tokens, 256, shuffle=True) as loader:
         assert sum(1 for _ in loader) == 400
     assert status(tmp_path / "cache")["held"] >= 0.9 * (200 << 20)
+
+
+def test_verify_reads_past_the_cache(tmp_path):
+    write_files(tmp_path, {"a.txt": "a", "b.txt": "b", "m.csv": "path,label\na.txt,0\nb.txt,1\n"})
+    dataset = hr.Dataset(tmp_path / "m.csv", cache=tmp_path / "cache")
+    assert len(list(dataset)) == 2
+    (tmp_path / "b.txt").unlink()
+    assert list(hr.verify(dataset)) == [1]
+
+
+def test_a_cache_among_class_folders_is_no_class(tmp_path):
+    write_files(tmp_path, {"cat/0.txt": "a", "dog/0.txt": "b"})
+    assert hr.Dataset(tmp_path, cache=tmp_path / "cache").classes == ["cat", "dog"]

@@ -168,3 +168,16 @@ def test_another_job_holds_this_one_up_for_a_moment_at_most(shard, how):
     assert taken < 5
     assert segments() <= before[0]
     assert sorted(Path("/dev/shm").iterdir()) == before[1]
+
+
+def test_tokens_of_another_type_or_version_are_not_shared(tmp_path):
+    def least(dtype):
+        loaders.append(hr.Loader(hr.Tokens(path, 1000, dtype=dtype), 50, share=True))
+        return min(batch["tokens"].min() for batch in loaders[-1])
+
+    path, loaders, tokens = tmp_path / "t.bin", [], np.full(1_000_000, 40_000, np.uint16)
+    tokens.tofile(path)
+    assert [least("uint16"), least("int16")] == [40_000, 40_000 - 65_536]
+    tokens[500_000] = 7
+    rewrite(path, tokens.tobytes())
+    assert least("uint16") == 7

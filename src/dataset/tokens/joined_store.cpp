@@ -16,6 +16,14 @@ std::string JoinedStore::url(std::string_view /*path*/) const {
   return parts_.size() == 1 ? first : fmt::format("{} and {} more", first, parts_.size() - 1);
 }
 
+std::string JoinedStore::place(std::string_view /*path*/) const {
+  std::string all;
+  for (const Part& part : parts_)
+    all += fmt::format("{} {} {} {}\n", part.store->place(part.object.path), part.object.version,
+                       part.offset, part.size);
+  return all;
+}
+
 void JoinedStore::read(std::shared_ptr<const Read> read) {
   struct Share {
     std::vector<Range> ranges;

@@ -18,6 +18,8 @@ class JoinedStore final : public Store {
 
   StoreTraits traits(std::string_view /*path*/) const override { return {.can_list = false}; }
   std::string url(std::string_view path) const override;
+  // With every part and its version, since the whole has none.
+  std::string place(std::string_view path) const override;
   Entry stat(const std::string& path) override {
     return {Entry::Type::kFile, {path, ends_.back()}};
   }
