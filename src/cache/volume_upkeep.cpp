@@ -77,22 +77,33 @@ void Volume::merge_rules(const CacheRules& rules) {
 }
 
 uint64_t Volume::drop(const Unwanted& unwanted) {
-  std::vector<std::pair<CacheKey, Slot>> doomed;
-  uint64_t bytes = 0;
+  const auto unwanted_slots = [&](const CacheKey& key, const Ledger::Held& held) {
+    std::vector<Slot> slots;
+    held.for_each_slot([&](const Slot& slot) {
+      if (unwanted(key, held, slot)) slots.push_back(slot);
+    });
+    return slots;
+  };
+  // The long search holds up no other process. Slots may move after it, so it notes only objects.
+  std::vector<CacheKey> doomed;
   {
     const std::lock_guard lock(mutex_);
     try_catch_up();
-    for (const auto& object : ledger_.objects()) {
-      object.second.for_each_slot([&](const Slot& slot) {
-        if (!unwanted(object.first, object.second, slot)) return;
-        doomed.emplace_back(object.first, slot);
-        if (slot.owner == Slot::kReady) bytes += slot.size;
-      });
+    for (const auto& [key, held] : ledger_.objects()) {
+      if (!unwanted_slots(key, held).empty()) doomed.push_back(key);
     }
   }
+  uint64_t bytes = 0;
   std::vector<uint32_t> wasteful;
   change([&] {
-    for (const auto& [key, slot] : doomed) ledger_.drop_slot(key, slot);
+    for (const CacheKey& key : doomed) {
+      const Ledger::Held* held = ledger_.find(key);
+      if (held == nullptr) continue;
+      for (const Slot& slot : unwanted_slots(key, *held)) {
+        if (slot.owner == Slot::kReady) bytes += slot.size;
+        ledger_.drop_slot(key, slot);
+      }
+    }
     std::vector<uint32_t> empty;
     for (const auto& [id, segment] : ledger_.segments()) {
       if (segment.live_bytes == 0) {
@@ -136,20 +147,21 @@ void Volume::compact(uint32_t segment) {
               one.bytes.data()))
       one.bytes.clear();
   }
+  std::erase_if(moved, [](const Moved& one) { return one.bytes.empty(); });
 
   std::optional<Survey> claimed;
   const bool has_claimed = try_change([&] {
     claimed.emplace(*this, plan, &CachePolicy::named("plan"));
     if (!ledger_.segments().contains(segment)) return;
-    // What has come since it was read, or is coming, would be lost. Another time will do.
-    const auto is_new = [&](const std::pair<CacheKey, Slot>& held) {
-      const Slot& slot = held.second;
-      return slot.owner == Slot::kReady
-                 ? !std::ranges::binary_search(moved, slot.position, {},
-                                               [](const Moved& one) { return one.slot.position; })
-                 : claimed->is_being_filled(slot);
-    };
-    if (std::ranges::any_of(ledger_.slots_in(segment), is_new)) return;
+    // If it has changed since it was read, or is about to, another time will do.
+    std::vector<uint32_t> ready;
+    for (const auto& [key, slot] : ledger_.slots_in(segment)) {
+      if (claimed->is_being_filled(slot)) return;
+      if (slot.owner == Slot::kReady) ready.push_back(slot.position);
+    }
+    if (!std::ranges::equal(ready, moved, {}, {},
+                            [](const Moved& one) { return one.slot.position; }))
+      return;
     claimed->add_disk_room(ledger_.segments().at(segment).length);
     evict(segment);
     refused_until_.clear();

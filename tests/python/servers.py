@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import os
 import shutil
 import signal
 import socket
@@ -64,6 +65,7 @@ class Daemon(contextlib.AbstractContextManager):
 
     def freeze(self):
         self.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WNOWAIT)
 
     def metric(self, name):
         with urllib.request.urlopen(f"http://{self.address}/metrics") as response:
