@@ -2,6 +2,7 @@
 #include "cache/cache.h"
 #include "cache/cluster_client.h"
 #include "store/open.h"
+#include "store/range_pieces.h"
 
 namespace headrace {
 namespace {
@@ -85,14 +86,8 @@ class DetouredStore final : public Store {
   }
 
   void read_directly(const std::shared_ptr<const Read>& read, std::vector<size_t> numbers) {
-    if (numbers.empty()) return;
-    std::vector<Range> ranges;
-    ranges.reserve(numbers.size());
-    for (const size_t i : numbers) ranges.push_back(read->ranges[i]);
-    origin_->read(read->passed_on(std::move(ranges),
-                                  [read, numbers = std::move(numbers)](size_t i, Outcome outcome) {
-                                    read->on_end(numbers[i], outcome);
-                                  }));
+    read_some(*origin_, *read, std::move(numbers),
+              [read](size_t i, Outcome outcome) { read->on_end(i, outcome); });
   }
 
   ClusterClient& cluster_;

@@ -99,9 +99,9 @@ void Volume::set_up(std::optional<uint64_t> size) {
     settings.rules.merge(saved.rules);
     if (settings.capacity == 0) settings.capacity = saved.capacity;
     if (size) settings.capacity = *size;
+    if (settings.capacity > 0) return settings;
     std::error_code unknown;
     const uint64_t free = std::filesystem::space(root_, unknown).available;
-    if (settings.capacity > 0) return settings;
     settings.capacity = unknown ? 1 : std::max<uint64_t>(free / 2, 1);
     if (settings.capacity < kGiB)
       warn("size", fmt::format("it has only {}, half of the free room, until it is given a size",

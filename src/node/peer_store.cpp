@@ -2,6 +2,7 @@
 
 #include "base/interrupt.h"
 #include "cache/routes.h"
+#include "store/range_pieces.h"
 
 namespace headrace {
 namespace {
@@ -49,14 +50,8 @@ void PeerStore::read_run(const std::shared_ptr<const Read>& read, RangeRun run) 
     }
     for (const auto& [node, left] : asks) std::ranges::copy(left, std::back_inserter(missing));
   }
-  if (missing.empty()) return;
-  std::vector<Range> ranges;
-  ranges.reserve(missing.size());
-  for (const size_t i : missing) ranges.push_back(read->ranges[i]);
-  origin_->read(read->passed_on(
-      std::move(ranges), [this, read, missing = std::move(missing)](size_t i, Outcome outcome) {
-        end(*read, missing[i], outcome);
-      }));
+  read_some(*origin_, *read, std::move(missing),
+            [this, read](size_t i, Outcome outcome) { end(*read, i, outcome); });
 }
 
 std::vector<size_t> PeerStore::take_from(const std::string& peer, const Read& read,

@@ -7,6 +7,10 @@
 
 namespace headrace {
 
+// Has `store` read the ranges with these numbers. `on_end` hears of each by its number in `read`.
+void read_some(Store& store, const Read& read, std::vector<size_t> numbers,
+               std::function<void(size_t, Outcome)> on_end);
+
 // Ends each range of a read once all its pieces have ended. Safe for any thread.
 class RangePieces {
  public:

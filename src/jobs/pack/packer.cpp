@@ -30,7 +30,7 @@ std::string numbered_key(uint64_t number) { return fmt::format("{:010}", number)
 
 PackFolder open_pack_destination(const PackOptions& options) {
   const Url url = Url::parse(options.destination);
-  if (url.is_foreign() || url.is_web() || url.scheme == "hr" || url.scheme == "hrs")
+  if (url.is_foreign() || url.is_web() || url.is_daemon())
     fail(ErrorKind::kUsage, "{}: this store is read-only", redacted(url.text()));
   if (const auto named = format_by_name(file_name(url.path));
       named == FormatId::kTar || named == FormatId::kTfRecord)
