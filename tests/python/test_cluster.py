@@ -5,6 +5,7 @@ import json
 import re
 import signal
 import subprocess
+import time
 import urllib.error
 from pathlib import Path
 
@@ -290,6 +291,7 @@ def test_load_is_spread_and_pins_and_ttls_reach_every_node(make_cluster, origin,
         assert status(cluster.cache_of(number))["ttls"] == {brief: 1}
     wait_until(lambda: len(cluster.status()["nodes"]) == 4)
     wait_until(lambda: cluster.status()["used"] < loaded["bytes"] * 15.5 / 16)
+    time.sleep(1)  # opening the dataset may have cached the ends of that shard later than the load
     assert status(cluster.nodes[0].url, brief)["held"] == 0
     headrace("cache", "free", cluster.nodes[3].url)
     assert cluster.status()["held"] == status(cluster.url(), pinned)["held"]
