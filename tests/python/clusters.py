@@ -65,7 +65,8 @@ class Network:
         self.stack = stack
         self.hub = self._add_namespace()
         stack.enter_context(_entered(self.hub))
-        _ip("link add bridge type bridge", "link set bridge up")
+        # Left alone, it borrows a port's address, and unplugging that port cuts all hosts off.
+        _ip("link add bridge address 02:00:00:00:01:00 type bridge", "link set bridge up")
         _ip(*(f"address add {address}/24 dev bridge" for address in (self.HUB, self.ORIGIN)))
         self.hosts = []
 
