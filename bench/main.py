@@ -15,6 +15,7 @@ import caches
 import cold
 import decode
 import distance
+import files
 import formats
 import memory
 import mlperf
@@ -51,6 +52,8 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterable[Comparison | Figure]]] = {
     "share": caches.run_share,
     "prepared": caches.run_prepared,
     "simulation": caches.run_simulation,
+    "mount": files.run_mount,
+    "checkpoint": files.run_checkpoint,
     "index": formats.run_index,
     "pack": formats.run_pack,
     "growth": formats.run_growth,

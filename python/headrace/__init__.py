@@ -14,6 +14,7 @@ from headrace._augmentations import (
 )
 from headrace._batch_transforms import BatchTransform, CutMix, MixUp, PadToLongest
 from headrace._cache import Cache
+from headrace._checkpoints import Checkpoints
 from headrace._dataset import Dataset, concat, mix
 from headrace._errors import (
     AccessError,
@@ -78,6 +79,7 @@ __all__ = [
     "Cached",
     "CenterCrop",
     "ChangedError",
+    "Checkpoints",
     "ColorJitter",
     "CutMix",
     "DataError",

@@ -18,7 +18,7 @@ from headrace._fields import Bytes, Field
 from headrace._log import log_warnings, logger
 from headrace._mapping import MapFunction, Work
 from headrace._output import Batch, Output
-from headrace._ranks import NO_LAUNCHER, Ranks, find_ranks
+from headrace._ranks import NO_LAUNCHER, Ranks, find_ranks, given_ranks
 from headrace._shuffle import BlockShuffle
 from headrace._stage import Stage
 
@@ -64,17 +64,6 @@ def _max_errors(value: float) -> int | float:
     if isinstance(value, numbers.Integral):
         return whole_number("max_errors", value)
     return real_number("max_errors", value)
-
-
-def _given_ranks(rank: int | None, world_size: int | None, group: Any) -> Ranks | None:
-    if rank is None and world_size is None:
-        return None
-    if group is not None:
-        raise UsageError("give rank and world_size, or group, not both")
-    if world_size is None or (rank is None and world_size != 1):
-        raise UsageError("give rank and world_size together")
-    size = whole_number("world_size", world_size, 1)
-    return Ranks(whole_number("rank", rank or 0), size, "the arguments")
 
 
 class Sampler:
@@ -168,7 +157,7 @@ class Loader:
         self.sampler = Sampler(self._native)
         self._group = group
         self._ranks: Ranks | None = None
-        if given := _given_ranks(rank, world_size, group):
+        if given := given_ranks(rank, world_size, group):
             self._use_ranks(given)
         _live_loaders.add(self)
 

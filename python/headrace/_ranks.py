@@ -5,6 +5,7 @@ import sys
 from typing import Any, NamedTuple
 
 from headrace import _core
+from headrace._checks import whole_number
 from headrace._errors import UsageError
 
 NO_LAUNCHER = "the default"
@@ -46,3 +47,14 @@ def _from_torch(group: Any) -> Ranks | None:
 def find_ranks(group: Any) -> Ranks:
     """From `group`, torch.distributed, or the launcher's environment."""
     return _from_torch(group) or Ranks(*_core.ranks_from_environment())
+
+
+def given_ranks(rank: int | None, world_size: int | None, group: Any) -> Ranks | None:
+    if rank is None and world_size is None:
+        return None
+    if group is not None:
+        raise UsageError("give rank and world_size, or group, not both")
+    if world_size is None or (rank is None and world_size != 1):
+        raise UsageError("give rank and world_size together")
+    size = whole_number("world_size", world_size, 1)
+    return Ranks(whole_number("rank", rank or 0), size, "the arguments")

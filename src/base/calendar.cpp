@@ -38,6 +38,13 @@ std::string compact_time(DateTime time) { return written(time, "%Y%m%dT%H%M%SZ")
 
 std::string http_time(DateTime time) { return written(time, kHttpForm); }
 
+std::string iso_time(DateTime time) { return written(time, "%Y-%m-%dT%H:%M:%S.000Z"); }
+
+WallTime wall_time_of(std::optional<DateTime> time) {
+  const auto since = time.value_or(DateTime()).time_since_epoch();
+  return std::max<int64_t>(std::chrono::floor<std::chrono::milliseconds>(since).count(), 0);
+}
+
 std::optional<DateTime> parse_iso_time(const std::string& text) {
   constexpr size_t kUpToSeconds = 19;
   if (text.size() < kUpToSeconds) return std::nullopt;

@@ -22,6 +22,7 @@ enum class ErrorKind : uint8_t {
   kNetwork = 6,  // the only kind that a retry can cure
   kIo = 7,
   kCancelled = 8,
+  kFull = 9,  // a staging disk has no room, and gets none
 };
 
 // What a server that answered with an error says about trying again.

@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -61,6 +62,15 @@ void File::write_at(uint64_t offset, std::string_view bytes) const {
   }
 }
 
+void File::sync() const {
+  if (::fdatasync(descriptor()) != 0) throw file_error(errno, name_);
+}
+
+void File::start_sync(uint64_t offset, uint64_t size) const {
+  ::sync_file_range(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(size),
+                    SYNC_FILE_RANGE_WRITE);
+}
+
 Mapping::Mapping(const File& file) {
   const uint64_t size = file.size();
   if (size == 0) return;
@@ -99,13 +109,8 @@ void AtomicFile::append(std::string_view bytes) {
   size_ += bytes.size();
 }
 
-void AtomicFile::start_sync(uint64_t offset, uint64_t size) const {
-  ::sync_file_range(file_.descriptor(), static_cast<off_t>(offset), static_cast<off_t>(size),
-                    SYNC_FILE_RANGE_WRITE);
-}
-
 void AtomicFile::commit(Sync sync) {
-  if (sync == Sync::kYes && ::fdatasync(file_.descriptor()) != 0) throw file_error(errno, path_);
+  if (sync == Sync::kYes) file_.sync();
   if (!is_named_) {
     const std::string self = fmt::format("/proc/self/fd/{}", file_.descriptor());
     if (::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, temporary_path_.c_str(), AT_SYMLINK_FOLLOW) !=
@@ -116,6 +121,7 @@ void AtomicFile::commit(Sync sync) {
   }
   if (::rename(temporary_path_.c_str(), path_.c_str()) != 0) throw file_error(errno, path_);
   is_named_ = false;
+  if (sync == Sync::kYes) sync_folder(std::string(parent_path(path_)));
 }
 
 AdvisoryLock::AdvisoryLock(const std::string& path)
@@ -150,6 +156,35 @@ std::string read_file(const std::string& path) {
     if (count > 0) content.append(block.data(), count);
   }
   return content;
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  AtomicFile file(path);
+  file.append(bytes);
+  file.commit(AtomicFile::Sync::kYes);
+}
+
+void sync_folder(const std::string& path) {
+  const Descriptor folder(::open(path.empty() ? "." : path.c_str(), O_RDONLY | O_CLOEXEC));
+  // A folder may be write-only, and some file systems cannot sync one.
+  if (folder ? ::fsync(folder.get()) != 0 && errno != EINVAL : errno != EACCES)
+    throw file_error(errno, path);
+}
+
+void remove_tree(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::remove_all(path, ignored);
+}
+
+std::vector<std::string> names_in(const std::string& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator item(folder, error), end; !error && item != end;
+       item.increment(error))
+    names.push_back(item->path().filename());
+  if (error && error.value() != ENOENT) throw file_error(error.value(), folder);
+  std::ranges::sort(names);
+  return names;
 }
 
 void make_folders(const std::string& path) {

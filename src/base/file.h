@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace headrace {
 
@@ -42,6 +43,10 @@ class File {
   // Fills `into`, or less where the file ends. Returns the count.
   size_t read_at(uint64_t offset, std::span<char> into) const;
   void write_at(uint64_t offset, std::string_view bytes) const;
+  // Waits until the disk has the bytes.
+  void sync() const;
+  // Has the disk begin on them, so that sync() waits less.
+  void start_sync(uint64_t offset, uint64_t size) const;
   // Fills `into` if that takes no wait. False also where the file system cannot tell.
   bool read_if_cached(uint64_t offset, std::span<char> into) const;
 
@@ -75,8 +80,7 @@ class AtomicFile {
   void append(std::string_view bytes);
   // Instead of append(), and safe for several threads.
   void write_at(uint64_t offset, std::string_view bytes) const { file_.write_at(offset, bytes); }
-  // Has the disk begin on what is written, so that commit() waits less.
-  void start_sync(uint64_t offset, uint64_t size) const;
+  void start_sync(uint64_t offset, uint64_t size) const { file_.start_sync(offset, size); }
   uint64_t size() const { return size_; }
 
   // Files that carry their own checksums and can be made again need no sync.
@@ -110,6 +114,14 @@ File scratch_file(const std::string& folder);
 std::string temporary_name();
 
 std::string read_file(const std::string& path);
+// Whole or not at all, and synced.
+void write_file(const std::string& path, std::string_view bytes);
 void make_folders(const std::string& path);
+// Waits until the disk has the folder's names.
+void sync_folder(const std::string& path);
+// Whole or not, and without an error.
+void remove_tree(const std::string& path);
+// What a folder holds, sorted. Nothing where it is absent.
+std::vector<std::string> names_in(const std::string& folder);
 
 }  // namespace headrace

@@ -112,4 +112,10 @@ std::string cache_folder() {
   return std::filesystem::absolute(temporary);
 }
 
+std::string state_folder() {
+  if (const auto state = environment("XDG_STATE_HOME")) return *state + "/headrace";
+  if (const auto home = environment("HOME")) return *home + "/.local/state/headrace";
+  fail(ErrorKind::kUsage, "there is no home folder to stage writes in; name a staging folder");
+}
+
 }  // namespace headrace

@@ -24,4 +24,8 @@ double process_cpu_seconds();
 // private temporary folder. The folder is made here.
 std::string cache_folder();
 
+// For what must outlast a cleaned cache: "headrace" in the XDG state folder. Throws kUsage without
+// a home.
+std::string state_folder();
+
 }  // namespace headrace

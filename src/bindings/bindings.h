@@ -9,6 +9,7 @@ void bind_transforms(nanobind::module_& module);
 void bind_fields(nanobind::module_& module);
 void bind_stores(nanobind::module_& module);
 void bind_cache(nanobind::module_& module);
+void bind_checkpoints(nanobind::module_& module);
 void bind_dataset(nanobind::module_& module);
 void bind_jobs(nanobind::module_& module);
 void bind_loader(nanobind::module_& module);

@@ -22,6 +22,7 @@ const char* class_name(ErrorKind kind) {
       return "NetworkError";
     case ErrorKind::kIo:
     case ErrorKind::kCancelled:
+    case ErrorKind::kFull:
       break;
   }
   return "Error";

@@ -10,6 +10,7 @@ NB_MODULE(_core, module) {
   bind_fields(module);
   bind_stores(module);
   bind_cache(module);
+  bind_checkpoints(module);
   bind_dataset(module);
   bind_jobs(module);
   bind_loader(module);

@@ -50,15 +50,8 @@ ListPage CachedStore::list_page(const std::string& folder, const std::string& fr
   if (!metadata_.is_on()) return origin().list_page(folder, from);
   ByteWriter question;
   question.texts({"list", full_place(origin(), folder), folder, from});
-  const std::string answer = metadata_.answer(question.bytes(), [&] {
-    const ListPage page = origin().list_page(folder, from);
-    ByteWriter out;
-    out.text(wire::encode_entries(page.entries));
-    out.text(page.next);
-    return out.take();
-  });
-  ByteReader in(answer);
-  return {wire::decode_entries(in.text()), std::string(in.text())};
+  return wire::decode_page(metadata_.answer(
+      question.bytes(), [&] { return wire::encode_page(origin().list_page(folder, from)); }));
 }
 
 void CachedStore::read(std::shared_ptr<const Read> read) {

@@ -1,6 +1,7 @@
 #include "base/fork.h"
 #include "cache/cache.h"
 #include "cache/cluster_client.h"
+#include "store/forwarding_store.h"
 #include "store/open.h"
 #include "store/range_pieces.h"
 
@@ -8,23 +9,10 @@ namespace headrace {
 namespace {
 
 // Reads through the cluster what that exports, and from the origin whatever the cluster fails at.
-class DetouredStore final : public Store {
+class DetouredStore final : public ForwardingStore {
  public:
   DetouredStore(ClusterClient& cluster, std::shared_ptr<Store> origin)
       : cluster_(cluster), origin_(std::move(origin)) {}
-
-  StoreTraits traits(std::string_view path) const override { return origin_->traits(path); }
-  std::string url(std::string_view path) const override { return origin_->url(path); }
-  std::string place(std::string_view path) const override { return origin_->place(path); }
-  Entry stat(const std::string& path) override { return origin_->stat(path); }
-  ListPage list_page(const std::string& folder, const std::string& from) override {
-    return origin_->list_page(folder, from);
-  }
-  File open_file(const Object& object) override { return origin_->open_file(object); }
-  std::string ask(std::string_view route, std::string_view request) override {
-    return origin_->ask(route, request);
-  }
-  uint64_t retries() const override { return origin_->retries(); }
 
   void read(std::shared_ptr<const Read> read) override {
     const auto detour = std::make_shared<Detour>();
@@ -54,6 +42,8 @@ class DetouredStore final : public Store {
     std::mutex mutex;
     std::vector<size_t> failed;
   };
+
+  Store& inner() const override { return *origin_; }
 
   std::optional<Object> as_exported(Object object) {
     // A URL leaves out the query, and without a version the cluster could have other bytes.

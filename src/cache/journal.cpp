@@ -8,33 +8,8 @@
 
 #include "base/bytes.h"
 #include "base/error.h"
-#include "base/hash.h"
 
 namespace headrace {
-namespace {
-
-constexpr std::string_view kFrameMark = "\x89HRC";
-constexpr size_t kFrameHead = 12;
-
-}  // namespace
-
-std::string framed(std::string_view payload) {
-  ByteWriter out;
-  out.raw(kFrameMark);
-  out.fixed(static_cast<uint32_t>(payload.size()));
-  out.fixed(crc32c(payload, static_cast<uint32_t>(payload.size())));
-  out.raw(payload);
-  return out.take();
-}
-
-std::optional<std::string_view> payload_of_frame(std::string_view bytes) {
-  if (bytes.size() < kFrameHead || !bytes.starts_with(kFrameMark)) return std::nullopt;
-  const auto size = load<uint32_t>(&bytes[4]);
-  const std::string_view payload = bytes.substr(kFrameHead, size);
-  if (payload.size() != size || crc32c(payload, size) != load<uint32_t>(&bytes[8]))
-    return std::nullopt;
-  return payload;
-}
 
 std::optional<File> open_for_update(const std::string& path) {
   Descriptor opened(::open(path.c_str(), O_RDWR | O_CLOEXEC));

@@ -4,13 +4,10 @@
 #include <optional>
 
 #include "base/file.h"
+#include "base/frame.h"
 #include "base/units.h"
 
 namespace headrace {
-
-// A checksum and a length around some bytes, and the bytes of a whole such frame, if it is intact.
-std::string framed(std::string_view payload);
-std::optional<std::string_view> payload_of_frame(std::string_view bytes);
 
 // For reading and writing, or else for reading. Nothing where it is absent.
 std::optional<File> open_for_update(const std::string& path);

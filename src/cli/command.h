@@ -78,6 +78,7 @@ void add_pack(Command& program);
 void add_bench(Command& program);
 void add_ls(Command& program);
 void add_cp(Command& program);
+void add_mount(Command& program);
 void add_cache(Command& program);
 void add_simulate(Command& cache);
 void add_relay(Command& program);

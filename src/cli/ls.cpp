@@ -35,7 +35,7 @@ void ls(const ListArguments& arguments) {
        sources_by_store({.sources = arguments.places,
                          .storage_options = parse_storage_options(arguments.options)})) {
     for (const Listing& listing : locate_sources(*sources.store, sources.paths)) {
-      for (const auto& [type, object] :
+      for (const auto& [type, object, modified, tag] :
            entries_of(*sources.store, listing, arguments.is_recursive)) {
         const std::string url = sources.store->url(object.path);
         const char* type_name = kTypes[static_cast<size_t>(type)];

@@ -15,7 +15,7 @@ int main(int count, char** arguments) try {
   }
   return run_program(count, arguments, [](Command& program) {
     for (const auto add : {add_demo, add_serve, add_index, add_inspect, add_verify, add_pack,
-                           add_bench, add_ls, add_cp, add_cache, add_relay})
+                           add_bench, add_ls, add_cp, add_cache, add_mount, add_relay})
       add(program);
   });
 } catch (...) {  // from making the parser, or from reporting another error

@@ -3,6 +3,7 @@
 
 #include "base/host.h"
 #include "cli/command.h"
+#include "cli/writing_flags.h"
 #include "node/daemon.h"
 
 namespace headrace::cli {
@@ -29,10 +30,12 @@ void serve(const ServeArguments& arguments) {
   DaemonOptions options = arguments.daemon;
   options.token = token_for(arguments);
   options.storage_options = parse_storage_options(arguments.storage_options);
+  options.s3_keys = {environment("HEADRACE_S3_ACCESS_KEY").value_or(""),
+                     environment("HEADRACE_S3_SECRET_KEY").value_or("")};
   options.log = [&log](std::string_view message) { log.warn("{}", message); };
 
   const StopSignals signals;
-  const Daemon daemon(options);
+  Daemon daemon(options);
   std::vector<std::string> roots = options.roots;
   for (std::string& root : roots) root = redacted(root);
   log.info("serving {} at {}{}", fmt::join(roots, " "), daemon.url(),
@@ -40,7 +43,8 @@ void serve(const ServeArguments& arguments) {
   fmt::print("{}\n", daemon.url());
   std::fflush(stdout);
   signals.wait();
-  log.info("stopping");
+  log.info("stopping{}", options.writing.is_writable ? " once the origin has all writes" : "");
+  daemon.drain();
 }
 
 }  // namespace
@@ -48,7 +52,7 @@ void serve(const ServeArguments& arguments) {
 void add_serve(Command& program) {
   const auto arguments = std::make_shared<ServeArguments>();
   DaemonOptions& daemon = arguments->daemon;
-  Command command = program.add_command("serve", "Export a folder or store, read-only, as hr://");
+  Command command = program.add_command("serve", "Export a folder or store as hr:// and as S3");
   command.argument("root", daemon.roots, "A folder or URL, or several as NAME=URL");
   command.option("--listen", daemon.listen, "HOST:PORT; port 0 takes a free one");
   command.option("--token-file", arguments->token_file,
@@ -67,6 +71,9 @@ void add_serve(Command& program) {
   command.option("--advertise", daemon.cache.advertise,
                  "HOST:PORT by which others reach this node");
   command.option("--replicas", daemon.cache.replicas, "How many nodes hold each byte");
+  add_writing_flags(command, daemon.writing);
+  command.option("--writer", daemon.writing.writer,
+                 "HOST:PORT of the node that stages a cluster's writes");
   command.storage_options(arguments->storage_options);
   command.on_run([arguments] { serve(*arguments); });
 }

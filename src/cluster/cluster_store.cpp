@@ -137,7 +137,7 @@ class ClusterStore::RoutedRead : public std::enable_shared_from_this<RoutedRead>
 };
 
 StoreTraits ClusterStore::traits(std::string_view /*path*/) const {
-  return {.is_daemon = true, .is_cluster = roster_.routing()->nodes.size() > 1};
+  return {.is_daemon = true, .is_cluster = roster_.routing()->nodes.size() > 1, .can_write = true};
 }
 
 template <typename Call>

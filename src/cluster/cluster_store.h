@@ -7,7 +7,7 @@ namespace headrace {
 // The client of a daemon that may be one node of a cluster. It reads each stripe from its owner,
 // and from the next in rank when that one fails or falls silent. It gives kNetwork only once it has
 // run out of nodes. In front of a daemon without peers it adds nothing.
-class ClusterStore final : public Store {
+class ClusterStore final : public DaemonStore {
  public:
   // With `can_do_without`, the caller has another way to the bytes and would rather hear of a
   // failure soon.

@@ -113,6 +113,7 @@ std::string ClusterView::encode() const {
     out.text(name);
     out.text(url);
   }
+  out.text(writer);
   return out.take();
 }
 
@@ -123,6 +124,7 @@ ClusterView ClusterView::decode(std::string_view bytes) {
     const std::string name(in.text());
     view.exports[name] = in.text();
   }
+  view.writer = in.text();
   return view;
 }
 

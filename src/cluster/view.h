@@ -66,6 +66,7 @@ struct ClusterView {
   uint64_t replicas = 1;
   std::vector<ClusterMember> members;
   std::map<std::string, std::string> exports;  // each name's URL
+  std::string writer;  // the node that takes the writes; empty where the exports are read-only
 
   // The path under which the daemons export `url`, if they do.
   std::optional<std::string> path_of(std::string_view url) const;

@@ -61,6 +61,13 @@ std::string_view Sample::key(const RawFields& unpacked) const {
   return bytes != nullptr ? *bytes : key_;
 }
 
+std::vector<Member> Sample::members() const {
+  std::vector<Member> members;
+  members.reserve(pieces_.size());
+  for (const Piece& piece : pieces_) members.push_back(piece.member);
+  return members;
+}
+
 void Sample::choose_pieces(const FieldFilter& filter) {
   const auto name_of = [&](const Piece& piece) -> const std::string& {
     return shard_->field_names[piece.member.field];

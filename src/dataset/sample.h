@@ -66,6 +66,8 @@ class Sample {
   // The same, but a record may carry a key of its own.
   std::string_view key(const RawFields& unpacked) const;
 
+  std::vector<Member> members() const;
+
   // The size of its buffer.
   uint64_t bytes() const { return bytes_; }
   // Whether another of the same number would fill its buffer alike. The user's code need not.

@@ -36,6 +36,18 @@ std::string hmac_sha256(std::string_view key, std::string_view bytes) {
   return digest;
 }
 
+std::string hmac_sha1(std::string_view key, std::string_view bytes) {
+  const ForkBarrier barrier;
+  std::string digest(EVP_MD_size(EVP_sha1()), '\0');
+  HMAC(EVP_sha1(), key.data(), static_cast<int>(key.size()), in(bytes), bytes.size(), out(digest),
+       nullptr);
+  return digest;
+}
+
+bool is_same_secret(std::string_view left, std::string_view right) {
+  return left.size() == right.size() && CRYPTO_memcmp(left.data(), right.data(), left.size()) == 0;
+}
+
 std::string rsa_sha256_signature(std::string_view pem_key, std::string_view bytes) {
   const ForkBarrier barrier;
   const std::unique_ptr<BIO, int (*)(BIO*)> source(

@@ -60,9 +60,11 @@ std::optional<HttpHead> read_head(Connection& connection) {
   return head;
 }
 
-std::string finish_head(std::string head, const HttpHeaders& headers, uint64_t body_size) {
+std::string finish_head(std::string head, const HttpHeaders& headers,
+                        std::optional<uint64_t> body_size) {
   for (const auto& [name, value] : headers) head += fmt::format("{}: {}\r\n", name, value);
-  return head + fmt::format("content-length: {}\r\n\r\n", body_size);
+  if (!body_size) return head + "transfer-encoding: chunked\r\n\r\n";
+  return head + fmt::format("content-length: {}\r\n\r\n", *body_size);
 }
 
 }  // namespace
@@ -97,7 +99,7 @@ std::string read_body(Connection& connection, const HttpHead& head, uint64_t lim
 }
 
 std::string request_head(std::string_view method, std::string_view target,
-                         const HttpHeaders& headers, uint64_t body_size) {
+                         const HttpHeaders& headers, std::optional<uint64_t> body_size) {
   return finish_head(fmt::format("{} {} HTTP/1.1\r\n", method, target), headers, body_size);
 }
 

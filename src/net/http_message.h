@@ -33,8 +33,9 @@ HttpHead read_response_head(Connection& connection);
 // The body that follows `head`. One of unknown size or above `limit` throws kData.
 std::string read_body(Connection& connection, const HttpHead& head, uint64_t limit);
 
+// Without a size, the body is chunked.
 std::string request_head(std::string_view method, std::string_view target,
-                         const HttpHeaders& headers, uint64_t body_size);
+                         const HttpHeaders& headers, std::optional<uint64_t> body_size);
 std::string response_head(int status, const HttpHeaders& headers, uint64_t body_size);
 
 }  // namespace headrace

@@ -19,23 +19,6 @@ constexpr std::chrono::milliseconds kLongestBetweenTidyings{60'000};
 // For so long, a new owner can take its stripes from here, and a lost one can come back.
 constexpr std::chrono::minutes kSettledAfter{10};
 
-std::string node_address(std::string_view text, std::string_view flag) {
-  std::string address = HostPort::parse(trim(text), wire::kDefaultPort).text();
-  if (!is_node_address(address))
-    fail(ErrorKind::kUsage, "{} takes HOST:PORT, not '{}'", flag, printable(text));
-  return address;
-}
-
-std::vector<std::string> listed_peers(const CacheNodeOptions& options) {
-  std::vector<std::string> peers;
-  for (const std::string& list : options.peers) {
-    for (const std::string_view peer : split(list, ',')) {
-      if (!trim(peer).empty()) peers.push_back(node_address(peer, "--peers"));
-    }
-  }
-  return peers;
-}
-
 HostCacheOptions host_options(const CacheNodeOptions& options) {
   HostCacheOptions host{{}, options.policy, parse_duration(options.refresh)};
   for (const std::string& folder : options.folders)
@@ -50,7 +33,7 @@ std::string own_address(const CacheNodeOptions& options, const SocketAddress& li
     return node_address(HostPort::parse(options.advertise, port).text(), "--advertise");
   const std::string host = listening.host_port().host;
   const bool is_any = host == "0.0.0.0" || host == "::";
-  for (const std::string& peer : listed_peers(options)) {
+  for (const std::string& peer : options.listed_peers()) {
     const HostPort where = HostPort::parse(peer, 0);
     if (where.port != port) continue;
     try {
@@ -70,7 +53,7 @@ std::string own_address(const CacheNodeOptions& options, const SocketAddress& li
 
 // By the look of the names, which is enough for a hint.
 bool names_other_hosts(const CacheNodeOptions& options) {
-  std::vector<std::string> places = listed_peers(options);
+  std::vector<std::string> places = options.listed_peers();
   if (!options.etcd.empty()) places.push_back(options.etcd);
   return std::ranges::any_of(places, [](const std::string& place) {
     return std::ranges::none_of(std::array{"127.0.0.", "localhost", "[::1]"}, [&](const char* own) {
@@ -88,12 +71,29 @@ wire::RangeList ranges_to_load(std::string_view request) {
 
 }  // namespace
 
+std::string node_address(std::string_view text, std::string_view flag) {
+  std::string address = HostPort::parse(trim(text), wire::kDefaultPort).text();
+  if (!is_node_address(address))
+    fail(ErrorKind::kUsage, "{} takes HOST:PORT, not '{}'", flag, printable(text));
+  return address;
+}
+
+std::vector<std::string> CacheNodeOptions::listed_peers() const {
+  std::vector<std::string> all;
+  for (const std::string& list : peers) {
+    for (const std::string_view peer : split(list, ',')) {
+      if (!trim(peer).empty()) all.push_back(node_address(peer, "--peers"));
+    }
+  }
+  return all;
+}
+
 void CacheNodeOptions::validate() const {
   if (folders.empty() && (!peers.empty() || !etcd.empty() || !advertise.empty() || replicas != 1))
     fail(ErrorKind::kUsage, "the nodes of a cluster share a cache, so each needs --cache DIR:SIZE");
   if (replicas < 1 || replicas > kMostReplicas)
     fail(ErrorKind::kUsage, "--replicas must be from 1 to {}", kMostReplicas);
-  listed_peers(*this);
+  listed_peers();
 }
 
 CacheNode::CacheNode(CacheNodeOptions options, Exports exports, const std::string& scheme,
@@ -127,7 +127,7 @@ MembershipOptions CacheNode::membership_options() {
   // A shared file system may be mounted at different places.
   for (const auto& [name, url] : exports_.urls)
     identity = hash_bytes(name + "=" + (url.starts_with('/') ? "" : join_path(url, "x")), identity);
-  return {listed_peers(options_),
+  return {options_.listed_peers(),
           options_.etcd,
           scheme_,
           client_,
@@ -153,7 +153,7 @@ void CacheNode::join(const SocketAddress& listening, uint16_t port) {
   timer_.after({}, [this] { look_after(); });
 }
 
-std::shared_ptr<Store> CacheNode::store_for_indexing() {
+std::shared_ptr<Store> CacheNode::routed_store() {
   std::shared_ptr<Store> data = exports_.store;
   try {
     data = open_cluster_cache(Url{scheme_, address_}.text(), client_)->in_front_of(data);
@@ -162,6 +162,20 @@ std::shared_ptr<Store> CacheNode::store_for_indexing() {
                      error.what()));
   }
   return std::make_shared<CachedStore>(cache_, std::move(data), CachedStore::Scope::kMetadata);
+}
+
+std::optional<std::string> CacheNode::writer_of_peers() {
+  for (const ClusterMember& member : membership_.members()) {
+    if (!member.is_up || member.address == address_) continue;
+    try {
+      std::string writer =
+          ClusterView::decode(membership_.ask(member.address, kMembersRoute, "")).writer;
+      if (!writer.empty()) return writer;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return std::nullopt;
 }
 
 ClusterView CacheNode::view() const {

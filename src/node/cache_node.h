@@ -18,7 +18,11 @@ struct CacheNodeOptions {
 
   // Throws kUsage.
   void validate() const;
+  std::vector<std::string> listed_peers() const;
 };
+
+// Throws kUsage, naming the flag, unless `text` is HOST or HOST:PORT.
+std::string node_address(std::string_view text, std::string_view flag);
 
 // A daemon's cache, and its place in a cluster. Safe for any thread.
 class CacheNode {
@@ -34,9 +38,14 @@ class CacheNode {
   void join(const SocketAddress& listening, uint16_t port);
 
   // The exports, read through the cache.
-  Store& store() { return *served_; }
+  const std::shared_ptr<Store>& store() const { return served_; }
   // The same for this node's own work on data that others own. Only after join().
-  std::shared_ptr<Store> store_for_indexing();
+  std::shared_ptr<Store> routed_store();
+
+  // These too are only for after join().
+  const std::string& address() const { return address_; }
+  // What the nodes that are up take for the writer, where any has settled on one.
+  std::optional<std::string> writer_of_peers();
 
   uint64_t stamp() const { return membership_.ring()->stamp; }
   ClusterView view() const;

@@ -1,10 +1,10 @@
 #include "node/daemon.h"
 
-#include <openssl/crypto.h>
-
+#include "base/interrupt.h"
 #include "base/text.h"
 #include "net/crypto.h"
 #include "node/range_stream.h"
+#include "node/replies.h"
 #include "node/status_page.h"
 #include "store/hr/wire.h"
 
@@ -37,16 +37,28 @@ std::optional<TlsContext> tls_for(const DaemonOptions& options) {
   return TlsContext::for_server(options.certificate_file, options.key_file);
 }
 
-std::unique_ptr<CacheNode> cache_node_for(const DaemonOptions& options, const Exports& exports,
-                                          const DaemonMetrics& metrics) {
+Exports checked_exports(const DaemonOptions& options) {
   options.cache.validate();
-  if (options.cache.folders.empty()) return nullptr;
+  options.writing.validate(options.cache);
+  if (options.s3_keys.access_key.empty() != options.s3_keys.secret_key.empty())
+    fail(ErrorKind::kUsage, "S3 needs both HEADRACE_S3_ACCESS_KEY and HEADRACE_S3_SECRET_KEY");
+  return open_exports(options.roots, StoreOptions::parse(options.storage_options),
+                      options.writing.is_writable);
+}
+
+StoreOptions options_for_peers(const DaemonOptions& options) {
   StoreOptions client;
   client.token = options.token;
   client.ca_bundle = StoreOptions::parse(options.storage_options).ca_bundle;
+  return client;
+}
+
+std::unique_ptr<CacheNode> cache_node_for(const DaemonOptions& options, const Exports& exports,
+                                          const DaemonMetrics& metrics) {
+  if (options.cache.folders.empty()) return nullptr;
   return std::make_unique<CacheNode>(options.cache, exports,
-                                     options.certificate_file.empty() ? "hr" : "hrs", client,
-                                     metrics, options.log);
+                                     options.certificate_file.empty() ? "hr" : "hrs",
+                                     options_for_peers(options), metrics, options.log);
 }
 
 std::string_view path_of_request(const HttpHead& head) {
@@ -60,6 +72,16 @@ bool is_for_status_page(const HttpHead& head) {
           (path == "/" && head.header("accept").find("text/html") != std::string_view::npos));
 }
 
+bool is_for_s3(const HttpHead& head) {
+  const std::string_view path = path_of_request(head).substr(head.target.starts_with('/') ? 1 : 0);
+  return !is_for_status_page(head) && !is_reserved_name(path.substr(0, path.find('/')));
+}
+
+bool is_write_route(std::string_view route) {
+  if (route.starts_with(kToWriter)) route.remove_prefix(kToWriter.size());
+  return route.starts_with(wire::kWriteRoutes);
+}
+
 // A browser can give the token only as a password. It would then send that unasked, so it counts
 // for nothing but the page.
 std::string offered_authorization(const HttpHead& head) {
@@ -68,12 +90,6 @@ std::string offered_authorization(const HttpHead& head) {
   if (!given.starts_with(kBasic) || !is_for_status_page(head)) return std::string(given);
   const std::string pair = from_base64(given.substr(kBasic.size())).value_or("");
   return "Bearer " + pair.substr(pair.find(':') + 1);
-}
-
-void respond(Connection& connection, const HttpHead& request, int status,
-             const HttpHeaders& headers, std::string_view body) {
-  connection.write(
-      response_head(status, headers, body.size()).append(request.method == "HEAD" ? "" : body));
 }
 
 HttpHeaders plain_text() {
@@ -85,17 +101,6 @@ HttpHeaders web_page() {
       {"content-type", "text/html; charset=utf-8"},
       {"content-security-policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:"},
       {"cache-control", "no-store"}};
-}
-
-// Closing with a request's bytes unread would reset the connection, and could lose the answer.
-void linger(Connection& connection) {
-  constexpr std::chrono::seconds kLongest{2};
-  ::shutdown(connection.descriptor(), SHUT_WR);
-  connection.set_timeout(kLongest);
-  for (const auto end = Clock::now() + kLongest;
-       Clock::now() < end && !connection.peek().empty();) {
-    connection.consume(connection.peek().size());
-  }
 }
 
 void refuse(Connection& connection, const HttpHead& request, const Error& error, int status) {
@@ -115,17 +120,57 @@ Daemon::Daemon(DaemonOptions options)
     : options_(std::move(options)),
       listen_address_(checked_address(options_)),
       tls_(tls_for(options_)),
-      exports_(open_exports(options_.roots, StoreOptions::parse(options_.storage_options))),
-      node_(cache_node_for(options_, exports_, metrics_)),
-      server_(listen_address_, kMostConnections,
-              [this](Descriptor socket) { serve(std::move(socket)); }) {
-  if (node_) node_->join(listen_address_, address().port);
-  opener_.emplace(node_ ? node_->store_for_indexing() : exports_.store, exports_.cache_folder);
+      exports_(checked_exports(options_)),
+      node_(cache_node_for(options_, exports_, metrics_)) {
+  server_.emplace(listen_address_, kMostConnections,
+                  [this](Descriptor socket) { serve(std::move(socket)); });
+  address_ = server_->address();
+  if (node_) node_->join(listen_address_, address_.port);
+  const std::shared_ptr<Store> routed = node_ ? node_->routed_store() : exports_.store;
+  writing_.emplace(
+      options_.writing,
+      Writing::Surroundings{exports_, routed, node_.get(), options_.cache, Url::parse(url()),
+                            options_for_peers(options_), options_.log});
+  store_ = writing_->in_front_of(node_ ? node_->store() : exports_.store);
+  const std::shared_ptr<Store> whole = writing_->in_front_of(routed);
+  opener_.emplace(whole, exports_.cache_folder);
+  front_.emplace(
+      exports_, whole, metrics_,
+      s3::FrontOptions{options_.s3_keys, options_.token.empty(), listen_address_.is_loopback(),
+                       writing_->writer(), writing_->link(), options_.log});
   has_started_ = true;
+  if (!options_.s3_keys.access_key.empty() && options_.token.empty())
+    options_.log(
+        "the keys guard only S3; without a token, whoever reaches this port can read by hr://");
+}
+
+void Daemon::drain() {
+  server_.reset();
+  if (WriterNode* writer = writing_.value().writer()) writer->write_back().flush();
+}
+
+void Daemon::require_started() const {
+  if (!has_started_) fail(ErrorKind::kNetwork, "the daemon is still starting");
+}
+
+Store& Daemon::store() const {
+  if (!options_.writing.is_writable) return node_ ? *node_->store() : *exports_.store;
+  require_started();
+  return *store_;
 }
 
 ClusterView Daemon::view() const {
-  return node_ ? node_->view() : ClusterView{.exports = exports_.urls};
+  ClusterView view = node_ ? node_->view() : ClusterView{.exports = exports_.urls};
+  if (has_started_) view.writer = writing_.value().address();
+  return view;
+}
+
+std::string Daemon::render_metrics() const {
+  std::string text = metrics_.render();
+  if (node_) text += render_cache_metrics(node_->usage(), node_->view().members);
+  if (WriterNode* writer = has_started_ ? writing_.value().writer() : nullptr)
+    text += render_write_metrics(writer->write_back().status());
+  return text;
 }
 
 HttpHeaders Daemon::binary_headers() const {
@@ -164,14 +209,14 @@ void Daemon::authorize(const HttpHead& head) const {
   // A web page could otherwise read a loopback daemon, by pointing its own host name there.
   if (options_.token.empty() && head.headers.contains("origin"))
     fail(ErrorKind::kDenied, "requests from web pages are refused");
-  if (options_.token.empty()) return;
-  const std::string expected = "Bearer " + options_.token;
-  const std::string given = offered_authorization(head);
-  if (given.size() != expected.size() ||
-      CRYPTO_memcmp(given.data(), expected.data(), given.size()) != 0) {
-    fail(ErrorKind::kDenied, "{}; set HEADRACE_TOKEN or storage_options[\"token\"]",
-         given.empty() ? "the daemon needs a token" : "the token is wrong");
-  }
+  if (options_.token.empty() || has_token(head)) return;
+  fail(ErrorKind::kDenied, "{}; set HEADRACE_TOKEN or storage_options[\"token\"]",
+       offered_authorization(head).empty() ? "the daemon needs a token" : "the token is wrong");
+}
+
+bool Daemon::has_token(const HttpHead& head) const {
+  return !options_.token.empty() &&
+         is_same_secret(offered_authorization(head), "Bearer " + options_.token);
 }
 
 // Returns whether the connection can take another request.
@@ -184,23 +229,30 @@ bool Daemon::handle(Connection& connection, const HttpHead& head) {
     return head.body_size == 0U;
   }
 
+  if (is_for_s3(head)) {
+    while (!has_started_) interruptible_sleep(kInterruptInterval / 10);
+    return front_.value().serve(connection, head, has_token(head));
+  }
+
   bool is_authorized = false;
   std::optional<wire::RangeList> ranges;
   std::string result;
   try {
     authorize(head);
     is_authorized = true;
-    const std::string body = read_body(connection, head, wire::kLargestRequest);
+    const std::string_view route = path.substr(std::min(path.size(), wire::kRoutePrefix.size()));
+    const bool may_be_large = options_.writing.is_writable && is_write_route(route);
+    const std::string body =
+        read_body(connection, head, may_be_large ? wire::kLargestWrite : wire::kLargestRequest);
     if (is_get && path == "/metrics") {
-      result = metrics_.render();
-      if (node_) result += render_cache_metrics(node_->usage(), node_->view().members);
+      result = render_metrics();
     } else if (is_for_status_page(head)) {
       result = render_status_page(view(), printable(head.header("host")));
     } else if (head.method != "POST" || !path.starts_with(wire::kRoutePrefix)) {
       fail(ErrorKind::kNotFound, "there is no route {} {}", printable(head.method),
            printable(path));
-    } else if (const std::string_view route = path.substr(wire::kRoutePrefix.size());
-               route == "read") {
+    } else if (route == "read") {
+      if (options_.writing.is_writable) require_started();
       ranges = wire::decode_ranges(body);
     } else {
       result = answer(route, body);
@@ -226,12 +278,29 @@ bool Daemon::handle(Connection& connection, const HttpHead& head) {
   return true;
 }
 
+std::string Daemon::answer_write(std::string_view route, const std::string& body) {
+  require_started();
+  if (options_.writing.is_writable && options_.token.empty() &&
+      !options_.s3_keys.access_key.empty())
+    fail(ErrorKind::kDenied,
+         "the daemon has keys for S3 and no token, so it takes writes only by S3");
+  return writing_.value().answer(route, body);
+}
+
 std::string Daemon::answer(std::string_view route, const std::string& body) {
+  if (route.starts_with(kToWriter)) {
+    require_started();
+    if (writing_.value().writer() == nullptr)
+      fail(ErrorKind::kUsage,
+           "this node is not the writer; give all nodes --writable and the same --writer");
+    route.remove_prefix(kToWriter.size());
+  }
+  if (route.starts_with(wire::kWriteRoutes)) return answer_write(route, body);
   if (route == "stat") return wire::encode_entries(std::array{store().stat(body)});
-  if (route == "list") return wire::encode_entries(store().list(body));
+  if (route == "list") return wire::encode_page(store().list_whole(body));
   if (route == kMembersRoute) return view().encode();
   if (route == kOpenRoute) {
-    if (!has_started_) fail(ErrorKind::kNetwork, "the daemon is still starting");
+    require_started();
     OpenRequest request = OpenRequest::decode(body);
     if (node_ && request.ticket == 0 && (request.index.is_explicit || request.index.refresh))
       node_->refresh();

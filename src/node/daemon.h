@@ -8,6 +8,8 @@
 #include "node/exports.h"
 #include "node/metrics.h"
 #include "node/open_service.h"
+#include "node/s3/front.h"
+#include "node/writing.h"
 
 namespace headrace {
 
@@ -21,6 +23,8 @@ struct DaemonOptions {
   OptionValues storage_options;  // for roots on other stores
   std::function<void(std::string_view)> log = [](std::string_view) {};
   CacheNodeOptions cache;
+  WritingOptions writing;
+  s3::Keys s3_keys;
 };
 
 // `headrace serve`: serves from construction to destruction, on threads of its own.
@@ -28,16 +32,24 @@ class Daemon {
  public:
   explicit Daemon(DaemonOptions options);
 
-  const HostPort& address() const { return server_.address(); }
+  const HostPort& address() const { return address_; }
   // hr://host:port/ or hrs://host:port/
   std::string url() const;
   const DaemonMetrics& metrics() const { return metrics_; }
+
+  // Stops serving, and waits until the origin has every acknowledged write. Throws where an upload
+  // fails.
+  void drain();
 
  private:
   void serve(Descriptor socket);
   bool handle(Connection& connection, const HttpHead& head);
   void authorize(const HttpHead& head) const;
-  Store& store() const { return node_ ? node_->store() : *exports_.store; }
+  bool has_token(const HttpHead& head) const;
+  void require_started() const;
+  Store& store() const;
+  std::string render_metrics() const;
+  std::string answer_write(std::string_view route, const std::string& body);
   ClusterView view() const;
   HttpHeaders binary_headers() const;
   std::string answer(std::string_view route, const std::string& body);
@@ -48,9 +60,13 @@ class Daemon {
   Exports exports_;
   DaemonMetrics metrics_;
   std::unique_ptr<CacheNode> node_;  // null without a cache
+  HostPort address_;
+  std::atomic<bool> has_started_{false};  // and so has the next four
+  std::optional<Writing> writing_;
+  std::shared_ptr<Store> store_;  // with all acknowledged writes
   std::optional<OpenService> opener_;
-  std::atomic<bool> has_started_{false};  // and so has an opener
-  TcpServer server_;                      // last, so that it stops first
+  std::optional<s3::Front> front_;
+  std::optional<TcpServer> server_;  // last, so that it stops first
 };
 
 }  // namespace headrace

@@ -22,8 +22,7 @@ std::pair<std::string, std::string> split_root(const std::string& root) {
       std::filesystem::is_directory(root, absent))
     return {"", root};
   const std::string name = root.substr(0, equals);
-  if (name.empty() || name.starts_with('.') || name == wire::kOwnExport || name == "healthz" ||
-      name == "metrics") {
+  if (name.empty() || name.starts_with('.') || is_reserved_name(name)) {
     fail(ErrorKind::kUsage,
          "'{}' cannot name an export: _hr, healthz, metrics and names that start with a dot are "
          "reserved",
@@ -32,27 +31,38 @@ std::pair<std::string, std::string> split_root(const std::string& root) {
   return {name, root.substr(equals + 1)};
 }
 
-NamespaceStore::Export open_root(const std::string& location, const StoreOptions& options) {
+NamespaceStore::Export open_root(const std::string& location, const StoreOptions& options,
+                                 bool is_writable) {
   const Url url = Url::parse(location);
-  if (url.scheme == "file") return {std::make_shared<LocalStore>(url.path), ""};
-  return {open_routed_store(url, options), url.path};
+  if (url.scheme == "file") return {std::make_shared<LocalStore>(url.path, is_writable), ""};
+  const std::shared_ptr<Store> store = open_routed_store(url, options);
+  if (is_writable && !store->traits(url.path).can_write)
+    fail(ErrorKind::kUsage, "{} is read-only, so it cannot be --writable", store->url(url.path));
+  return {store, url.path};
 }
 
 }  // namespace
 
-Exports open_exports(const std::vector<std::string>& roots, const StoreOptions& options) {
+bool is_reserved_name(std::string_view name) {
+  return name == wire::kOwnExport || name == "healthz" || name == "metrics";
+}
+
+Exports open_exports(const std::vector<std::string>& roots, const StoreOptions& options,
+                     bool is_writable) {
   std::map<std::string, NamespaceStore::Export, std::less<>> exports;
   for (const std::string& root : roots) {
     const auto [name, location] = split_root(root);
     if (name.empty() && roots.size() > 1)
       fail(ErrorKind::kUsage, "several roots need names: NAME=URL NAME=URL");
-    if (!exports.emplace(name, open_root(location, options)).second)
+    if (!exports.emplace(name, open_root(location, options, is_writable)).second)
       fail(ErrorKind::kUsage, "the name '{}' is given twice", printable(name));
   }
   uint64_t identity = 0;
+  std::string place;
   std::map<std::string, std::string> urls;
   for (const auto& [name, exported] : exports) {
     identity = hash_bytes(exported.store->place(exported.folder), identity);
+    place += fmt::format("{}={}\n", name, exported.store->place(exported.folder));
     urls[name] = exported.store->url(exported.folder);
   }
   const std::string wanted = fmt::format("{}/daemon/{}", cache_folder(), hex(identity));
@@ -60,7 +70,7 @@ Exports open_exports(const std::vector<std::string>& roots, const StoreOptions& 
   const std::string folder = std::filesystem::canonical(wanted);
   exports.emplace(wire::kOwnExport,
                   NamespaceStore::Export{std::make_shared<LocalStore>(folder), "", false});
-  return {std::make_shared<NamespaceStore>(std::move(exports)), folder, std::move(urls)};
+  return {std::make_shared<NamespaceStore>(std::move(exports)), place, folder, std::move(urls)};
 }
 
 }  // namespace headrace

@@ -30,6 +30,17 @@ std::string DaemonMetrics::render() const {
   return text;
 }
 
+std::string render_write_metrics(const WriteBack::Status& status) {
+  std::string text;
+  const auto add = metrics_into(text);
+  add("headrace_staged_changes", "Acknowledged writes and deletes that the origin lacks.",
+      status.changes);
+  add("headrace_staged_bytes", "Bytes on the staging disk.", status.staged_bytes);
+  add("headrace_failed_uploads_total", "Tries to reach the origin that failed.",
+      status.failed_uploads);
+  return text;
+}
+
 std::string render_cache_metrics(const CacheUsage& usage, std::span<const ClusterMember> members) {
   std::string text;
   const auto add = metrics_into(text);

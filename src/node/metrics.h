@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cluster/view.h"
+#include "writeback/write_back.h"
 
 namespace headrace {
 
@@ -20,6 +21,7 @@ struct DaemonMetrics {
   std::string render() const;
 };
 
+std::string render_write_metrics(const WriteBack::Status& status);
 std::string render_cache_metrics(const CacheUsage& usage, std::span<const ClusterMember> members);
 
 }  // namespace headrace

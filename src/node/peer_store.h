@@ -2,13 +2,14 @@
 
 #include "cache/host_cache.h"
 #include "cluster/membership.h"
+#include "store/forwarding_store.h"
 #include "store/hr/wire.h"
 
 namespace headrace {
 
 // What a node's cache has for an origin. It first asks the nodes that are next in a stripe's rank,
 // which held it before this one joined or came back. It also has replicas fetch their copies.
-class PeerStore final : public Store {
+class PeerStore final : public ForwardingStore {
  public:
   PeerStore(std::shared_ptr<Store> origin, const HostCache& cache, Membership& membership,
             size_t replicas)
@@ -17,13 +18,9 @@ class PeerStore final : public Store {
 
   // Never local, or the daemon would send files past the cache.
   StoreTraits traits(std::string_view path) const override {
-    return {.can_list = origin_->traits(path).can_list};
-  }
-  std::string url(std::string_view path) const override { return origin_->url(path); }
-  std::string place(std::string_view path) const override { return origin_->place(path); }
-  Entry stat(const std::string& path) override { return origin_->stat(path); }
-  ListPage list_page(const std::string& folder, const std::string& from) override {
-    return origin_->list_page(folder, from);
+    StoreTraits traits = origin_->traits(path);
+    traits.is_local = traits.is_cluster = false;
+    return traits;
   }
   void read(std::shared_ptr<const Read> read) override;
 
@@ -38,6 +35,7 @@ class PeerStore final : public Store {
     Plan plan;
   };
 
+  Store& inner() const override { return *origin_; }
   void read_run(const std::shared_ptr<const Read>& read, RangeRun run);
   // Returns those that are still missing.
   std::vector<size_t> take_from(const std::string& peer, const Read& read,

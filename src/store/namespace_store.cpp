@@ -29,6 +29,7 @@ StoreTraits NamespaceStore::traits(std::string_view path) const {
   const Target target = resolve(path);
   StoreTraits traits = target.store->traits(target.path);
   traits.is_daemon = traits.has_url_paths = false;
+  traits.can_write &= !exports_.contains(path);  // an export itself stays
   return traits;
 }
 
@@ -65,6 +66,31 @@ ListPage NamespaceStore::list_page(const std::string& folder, const std::string&
   for (Entry& entry : page.entries)
     entry.object.path = join_path(folder, relative_path(target.path, entry.object.path));
   return page;
+}
+
+void NamespaceStore::put(const std::string& path, std::string_view bytes) {
+  const Target target = resolve(path);
+  target.store->put(target.path, bytes);
+}
+
+std::unique_ptr<Upload> NamespaceStore::start_upload(const std::string& path) {
+  const Target target = resolve(path);
+  return target.store->start_upload(target.path);
+}
+
+void NamespaceStore::remove(const std::string& path) {
+  const Target target = resolve(path);
+  target.store->remove(target.path);
+}
+
+void NamespaceStore::make_folder(const std::string& path) {
+  const Target target = resolve(path);
+  target.store->make_folder(target.path);
+}
+
+void NamespaceStore::remove_folder(const std::string& path) {
+  const Target target = resolve(path);
+  target.store->remove_folder(target.path);
 }
 
 File NamespaceStore::open_file(const Object& object) {

@@ -27,6 +27,11 @@ class NamespaceStore final : public Store {
   ListPage list_page(const std::string& folder, const std::string& from) override;
   void read(std::shared_ptr<const Read> read) override;
   File open_file(const Object& object) override;
+  void put(const std::string& path, std::string_view bytes) override;
+  std::unique_ptr<Upload> start_upload(const std::string& path) override;
+  void remove(const std::string& path) override;
+  void make_folder(const std::string& path) override;
+  void remove_folder(const std::string& path) override;
 
  private:
   struct Target {

@@ -5,6 +5,7 @@
 #include "base/fork.h"
 #include "store/azure/azure_store.h"
 #include "store/foreign/foreign_store.h"
+#include "store/forwarding_store.h"
 #include "store/gcs/gcs_store.h"
 #include "store/hr/hr_store.h"
 #include "store/http/http_store.h"
@@ -33,30 +34,21 @@ std::unique_ptr<Store> make_store(const Url& url, const StoreOptions& options) {
   return std::make_unique<RetryStore>(make_remote_store(url, options), options);
 }
 
-class PerProcessStore final : public Store {
+class PerProcessStore final : public ForwardingStore {
  public:
   explicit PerProcessStore(PerProcess<Store>::Factory make) : store_(std::move(make)) {}
 
-  StoreTraits traits(std::string_view path) const override { return store_->traits(path); }
-  std::string url(std::string_view path) const override { return store_->url(path); }
-  Entry stat(const std::string& path) override { return store_->stat(path); }
-  std::string place(std::string_view path) const override { return store_->place(path); }
-  ListPage list_page(const std::string& folder, const std::string& from) override {
-    return store_->list_page(folder, from);
-  }
   void put(const std::string& path, std::string_view bytes) override { store_->put(path, bytes); }
   std::unique_ptr<Upload> start_upload(const std::string& path) override {
     return store_->start_upload(path);
   }
   void remove(const std::string& path) override { store_->remove(path); }
-  void read(std::shared_ptr<const Read> read) override { store_->read(std::move(read)); }
-  File open_file(const Object& object) override { return store_->open_file(object); }
-  std::string ask(std::string_view route, std::string_view request) override {
-    return store_->ask(route, request);
-  }
-  uint64_t retries() const override { return store_->retries(); }
+  void make_folder(const std::string& path) override { store_->make_folder(path); }
+  void remove_folder(const std::string& path) override { store_->remove_folder(path); }
 
  private:
+  Store& inner() const override { return store_.get(); }
+
   PerProcess<Store> store_;
 };
 

@@ -217,6 +217,14 @@ void RetryStore::remove(const std::string& path) {
   with_retries([&] { inner_->remove(path); });
 }
 
+void RetryStore::make_folder(const std::string& path) {
+  with_retries([&] { inner_->make_folder(path); });
+}
+
+void RetryStore::remove_folder(const std::string& path) {
+  with_retries([&] { inner_->remove_folder(path); });
+}
+
 std::string RetryStore::ask(std::string_view route, std::string_view request) {
   std::string answer;
   with_retries([&] { answer = inner_->ask(route, request); });

@@ -31,6 +31,8 @@ class RetryStore final : public Store {
   void put(const std::string& path, std::string_view bytes) override;
   std::unique_ptr<Upload> start_upload(const std::string& path) override;
   void remove(const std::string& path) override;
+  void make_folder(const std::string& path) override;
+  void remove_folder(const std::string& path) override;
   std::string ask(std::string_view route, std::string_view request) override;
   uint64_t retries() const override { return retries_; }
 

@@ -13,16 +13,17 @@
 
 namespace headrace {
 
-std::vector<Entry> Store::list(const std::string& folder) {
-  ListPage page = list_page(folder, "");
-  std::vector<Entry> entries = std::move(page.entries);
-  while (!page.next.empty()) {
-    const std::string from = page.next;
-    page = list_page(folder, from);
-    if (page.next == from) fail(ErrorKind::kIo, "{}: the listing does not advance", url(folder));
-    std::ranges::move(page.entries, std::back_inserter(entries));
+ListPage Store::list_whole(const std::string& folder) {
+  ListPage whole = list_page(folder, "");
+  while (!whole.next.empty()) {
+    ListPage page = list_page(folder, whole.next);
+    if (page.next == whole.next)
+      fail(ErrorKind::kIo, "{}: the listing does not advance", url(folder));
+    std::ranges::move(page.entries, std::back_inserter(whole.entries));
+    whole.next = page.next;
+    whole.has_marker |= page.has_marker;
   }
-  return entries;
+  return whole;
 }
 
 void Store::put(const std::string& path, std::string_view bytes) {
@@ -38,6 +39,10 @@ std::unique_ptr<Upload> Store::start_upload(const std::string& path) {
 void Store::remove(const std::string& path) {
   fail(ErrorKind::kUsage, "{}: this store is read-only", url(path));
 }
+
+void Store::make_folder(const std::string& path) { Store::remove(path); }
+
+void Store::remove_folder(const std::string& path) { Store::remove(path); }
 
 File Store::open_file(const Object& object) {
   fail(ErrorKind::kUsage, "{} is not a local file", url(object.path));

@@ -43,6 +43,8 @@ struct Entry {
 
   Type type = Type::kFile;
   Object object;
+  WallTime modified = 0;  // 0 where the store does not tell
+  std::string tag;        // the ETag for S3 clients, without quotes, where there is one
 };
 
 struct Range {
@@ -91,11 +93,14 @@ struct StoreTraits {
   bool is_daemon = false;      // ask() works
   bool has_url_paths = false;  // paths are percent-encoded, and may have a query
   bool is_cluster = false;     // several daemons answer, any of which may be lost
+  bool can_write = false;
+  bool has_folders = false;  // they exist when empty, and a name is a file or a folder
 };
 
 struct ListPage {
   std::vector<Entry> entries;
-  std::string next;  // empty on the last page
+  std::string next;         // empty on the last page
+  bool has_marker = false;  // it stays when empty: it is real, or an object "folder/" marks it
 };
 
 // An object being written in parts. It appears whole at commit(), or not at all; destroying it
@@ -127,7 +132,9 @@ class Store {
   virtual Entry stat(const std::string& path) = 0;
 
   // What lies directly in a folder, in no particular order.
-  std::vector<Entry> list(const std::string& folder);
+  std::vector<Entry> list(const std::string& folder) { return list_whole(folder).entries; }
+  // The same, as one page.
+  ListPage list_whole(const std::string& folder);
   // `from` is empty, or the `next` of the page before.
   virtual ListPage list_page(const std::string& folder, const std::string& from) = 0;
 
@@ -139,6 +146,10 @@ class Store {
   virtual void put(const std::string& path, std::string_view bytes);
   virtual std::unique_ptr<Upload> start_upload(const std::string& path);
   virtual void remove(const std::string& path);
+  // Where folders are only prefixes, these put and remove a marker. A folder that holds something
+  // stays, and that is no error.
+  virtual void make_folder(const std::string& path);
+  virtual void remove_folder(const std::string& path);
 
   // The object as a local file. Call require_unchanged() after reading from it.
   virtual File open_file(const Object& object);

@@ -69,11 +69,22 @@ void ObjectWriter::commit() {
   upload_->commit(parts_);
 }
 
-void copy_object(Store& from, const Object& object, Store& to, const std::string& path) {
+void read_in_turn(Store& store, const Object& object, uint64_t offset, uint64_t size,
+                  const std::function<void(std::string_view)>& take) {
   constexpr uint64_t kPiece = 16 * kMiB;
+  std::string bytes;
+  for (const uint64_t end = offset + size; offset < end; offset += bytes.size()) {
+    bytes.resize(std::min(kPiece, end - offset));
+    std::vector<Range> ranges;
+    add_range(ranges, {&object, offset, bytes});
+    read_now(store, std::move(ranges));
+    take(bytes);
+  }
+}
+
+void copy_object(Store& from, const Object& object, Store& to, const std::string& path) {
   ObjectWriter writer(to, path, object.size);
-  for (uint64_t offset = 0; offset < object.size; offset += kPiece)
-    writer.append(read_now(from, object, offset, std::min(kPiece, object.size - offset)));
+  read_in_turn(from, object, 0, object.size, [&](std::string_view bytes) { writer.append(bytes); });
   writer.commit();
 }
 

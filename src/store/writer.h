@@ -43,7 +43,10 @@ class ObjectWriter {
   TaskPool senders_{"hr-upload", kPartsAtOnce};  // last, so that it ends before the upload
 };
 
-// In bounded memory.
+// Gives a range to `take` piece by piece, in bounded memory.
+void read_in_turn(Store& store, const Object& object, uint64_t offset, uint64_t size,
+                  const std::function<void(std::string_view)>& take);
+
 void copy_object(Store& from, const Object& object, Store& to, const std::string& path);
 
 }  // namespace headrace

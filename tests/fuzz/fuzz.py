@@ -128,7 +128,7 @@ def make_seeds(folder):
         "members": [*arrays, json.dumps(row), "[[1, 2], [3, 4]]", "1 0 1", gzip.compress(b"3.0")],
         "messages": [
             b"r\x01\0\x01a\x09" + bytes(8) + b"\0\x05",
-            b"v\x01\x01\x01\x03a:1" + bytes(13) + b"\x01\x01a\x02/a",
+            b"v\x01\x01\x01\x03a:1" + bytes(13) + b"\x01\x01a\x02/a\0",
             b"f\0\x01" + bytes(16),
             b"y" + bytes(11) + b"\x08\0\x01\x02/a\x01\x01\0",
             b"j\x02\x01\x06"
@@ -139,7 +139,15 @@ def make_seeds(folder):
             + bytes(9)
             + b"\x03\0\x05\0\0\0\x01\x03\x05\x02\0\x09\0\x01\x05\0\x05\0\0\0\x01",
             b"i\x01k\x01\x01\x01\x01a\x07\0\x01\x01\x01x\x02\0",
-            b"e\x01\0\x01a\x09" + bytes(8),
+            b"e\x01\0\x01a\x09" + bytes(11),
+            'm{"headrace_checkpoint":1,"folder":"step-0000000001.'
+            + "0" * 20
+            + '-1","writers":[0],"files":[{"name":"a/b","rank":0,"size":1,"crc32c":1}]}',
+            "3/b/k?x=1\nauthorization:AWS4-HMAC-SHA256 Credential=a/19700101/r/s3/aws4_request,"
+            "SignedHeaders=host;x-amz-date;x-amz-trailer,Signature=0\nx-amz-date:19700101T000000Z\n"
+            "x-amz-content-sha256:STREAMING-\nx-amz-trailer:x-amz-checksum-crc32\nrange:bytes=1-2\n"
+            "\n1;a\r\nx\r\n0\r\nx-amz-checksum-crc32:jNwWgw==\r\n",
+            "3/b/k?AWSAccessKeyId=a&Expires=1&Signature=0&uploads",
             b"o\0\x01\x01a\x03tar\0\0\0",
             "s" + json.dumps(state | {"shuffle": True}),
             "b" + json.dumps(state | {"shuffle": {"block": 10, "window": 50}}),

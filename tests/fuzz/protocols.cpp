@@ -5,6 +5,7 @@
 
 #include "base/calendar.h"
 #include "base/subprocess.h"
+#include "base/text.h"
 #include "cache/ledger.h"
 #include "cache/routes.h"
 #include "dataset/pattern.h"
@@ -12,11 +13,13 @@
 #include "jobs/pack/condition.h"
 #include "loader/prepared.h"
 #include "net/address.h"
+#include "node/s3/get_object.h"
 #include "plan/order.h"
 #include "store/azure/account.h"
 #include "store/hr/wire.h"
 #include "store/s3/profile.h"
 #include "targets.h"
+#include "writeback/checkpoints/manifest.h"
 
 namespace headrace::fuzz {
 namespace {
@@ -48,6 +51,40 @@ void read_journal_frame(std::string_view frame) {
   if (!ledger.objects().empty() || ledger.segment_bytes() != 0) std::abort();
 }
 
+// A target, then headers, an empty line and a body.
+void read_s3_request(std::string_view text) {
+  struct Body final : BodyStream {
+    size_t read_some(std::span<char> into) override {
+      const size_t count = rest.copy(into.data(), into.size());
+      rest.remove_prefix(count);
+      return count;
+    }
+    std::string_view rest;
+  } body;
+  const size_t end = std::min(text.find("\n\n"), text.size());
+  body.rest = text.substr(std::min(end + 2, text.size()));
+  const std::vector<std::string_view> lines = split(text.substr(0, end), '\n');
+  HttpHead head{.method = "PUT", .target = std::string(lines[0])};
+  for (const std::string_view line : lines)
+    head.headers[std::string(line.substr(0, line.find(':')))] = line.substr(line.find(':') + 1);
+  const s3::Request request(head);
+  const std::array<std::function<void()>, 4> steps = {
+      [&] { s3::verify_signature(request, {"a", "b"}, {}); },
+      [&] { s3::read_payload(head, body, std::nullopt, [](std::string_view) {}); },
+      [&] { s3::path_of_key(request.bucket, request.key); },
+      [&] {
+        const auto range = s3::parse_byte_range(head.header("range"), 10);
+        if (range && (range->first > range->second || range->second > 10)) std::abort();
+      }};
+  for (const auto& step : steps) {
+    try {
+      step();
+    } catch (const s3::Refusal&) {
+      continue;
+    }
+  }
+}
+
 // Messages, and the short texts that people type. The first letter chooses the parser.
 void messages(std::string_view input) {
   if (input.empty()) return;
@@ -60,6 +97,8 @@ void messages(std::string_view input) {
       {'j', [&] { read_journal_frame(text); }},
       {'i', [&] { PreparedSample::read(text, std::array<std::optional<size_t>, 2>{0, 1}); }},
       {'e', [&] { wire::decode_entries(text); }},
+      {'m', [&] { CheckpointManifest::decode(text, {1, std::string(20, '0'), 1}); }},
+      {'3', [&] { read_s3_request(text); }},
       {'o', [&] { OpenRequest::decode(text); }},
       {'s', [&] { read_state(text, std::nullopt); }},
       {'b', [&] { read_state(text, BlockShape{10, 50}); }},

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from clouds import CLOUDS
+from mounts import Mount
 from servers import Daemon, Nginx, Proxy
 
 settings.register_profile(
@@ -33,6 +34,7 @@ def cache(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("HEADRACE_CACHE_DIR", str(folder))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     # No client may find the user's credentials, or ask a real metadata address.
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("NO_GCE_CHECK", "true")
@@ -58,6 +60,13 @@ def servers():
 @pytest.fixture
 def serve(servers):
     return lambda *arguments, **options: servers.enter_context(Daemon(*arguments, **options))
+
+
+@pytest.fixture
+def mount(servers, tmp_path_factory):
+    return lambda *arguments, **options: servers.enter_context(
+        Mount(tmp_path_factory.mktemp("mount"), *arguments, **options)
+    )
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 #include "store/azure/azure_store.h"
 
+#include "base/calendar.h"
 #include "net/crypto.h"
 
 namespace headrace {
@@ -100,7 +101,8 @@ ListPage AzureStore::list_page(const std::string& folder, const std::string& fro
   for (const Document* item : result["Blobs"].all("Blob")) {
     const Document& properties = (*item)["Properties"];
     add_listed(page, prefix, name_of(*item), properties["Content-Length"].number(),
-               version_of_etag(properties["Etag"].text()));
+               version_of_etag(properties["Etag"].text()),
+               wall_time_of(parse_http_time(properties["Last-Modified"].text())));
   }
   for (const Document* item : result["Blobs"].all("BlobPrefix"))
     add_listed(page, prefix, name_of(*item));

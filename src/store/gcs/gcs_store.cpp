@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/calendar.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/gcs/credentials.h"
@@ -113,14 +114,16 @@ Error GcsStore::error_of(const HttpResponse& response) {
 
 Entry GcsStore::entry_of(const std::string& path, const HttpResponse& response) const {
   const Document item = Document::from_json(response.body);
-  return {Entry::Type::kFile, {path, item["size"].number(), version_of(item["generation"].text())}};
+  return {Entry::Type::kFile,
+          {path, item["size"].number(), version_of(item["generation"].text())},
+          wall_time_of(parse_iso_time(item["updated"].text()))};
 }
 
 ListPage GcsStore::list_page(const std::string& folder, const std::string& from) {
   const std::string prefix = prefix_of(folder);
   Query query = {{"prefix", prefix},
                  {"delimiter", "/"},
-                 {"fields", "items(name,size,generation),prefixes,nextPageToken"}};
+                 {"fields", "items(name,size,generation,updated),prefixes,nextPageToken"}};
   if (!from.empty()) query["pageToken"] = from;
   Document result;
   try {
@@ -133,7 +136,8 @@ ListPage GcsStore::list_page(const std::string& folder, const std::string& from)
   ListPage page{.next = result["nextPageToken"].text()};
   for (const Document* item : result.all("items"))
     add_listed(page, prefix, (*item)["name"].text(), (*item)["size"].number(),
-               version_of((*item)["generation"].text()));
+               version_of((*item)["generation"].text()),
+               wall_time_of(parse_iso_time((*item)["updated"].text())));
   for (const Document* item : result.all("prefixes")) add_listed(page, prefix, item->text());
   return page;
 }

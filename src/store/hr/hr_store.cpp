@@ -150,7 +150,7 @@ Entry HrStore::stat(const std::string& path) {
 }
 
 ListPage HrStore::list_page(const std::string& folder, const std::string& /*from*/) {
-  return {wire::decode_entries(call("list", folder, folder))};
+  return wire::decode_page(call("list", folder, folder));
 }
 
 void HrStore::read(std::shared_ptr<const Read> read) {

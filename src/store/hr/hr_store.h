@@ -6,20 +6,22 @@
 #include "net/connection.h"
 #include "net/http_message.h"
 #include "net/stragglers.h"
+#include "store/hr/remote_writes.h"
 #include "store/options.h"
-#include "store/store.h"
 #include "store/url.h"
 
 namespace headrace {
 
 // The client of `headrace serve`. Many ranges share a request, each request has a connection to
 // itself, and the bytes land straight in the caller's buffers.
-class HrStore final : public Store {
+class HrStore final : public DaemonStore {
  public:
   HrStore(const Url& url, const StoreOptions& options);
   ~HrStore() override { closing_ = true; }
 
-  StoreTraits traits(std::string_view /*path*/) const override { return {.is_daemon = true}; }
+  StoreTraits traits(std::string_view /*path*/) const override {
+    return {.is_daemon = true, .can_write = true};
+  }
   std::string url(std::string_view path) const override { return origin_ + std::string(path); }
   Entry stat(const std::string& path) override;
   ListPage list_page(const std::string& folder, const std::string& from) override;

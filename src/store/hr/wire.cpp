@@ -9,7 +9,7 @@ namespace headrace::wire {
 namespace {
 
 std::optional<ErrorKind> known_kind(std::optional<uint8_t> number) {
-  if (!number || *number < 1 || *number > static_cast<uint8_t>(ErrorKind::kCancelled))
+  if (!number || *number < 1 || *number > static_cast<uint8_t>(ErrorKind::kFull))
     return std::nullopt;
   // A daemon cancels work only when it stops, and to its clients that is an outage.
   const auto kind = static_cast<ErrorKind>(*number);
@@ -54,6 +54,8 @@ std::string encode_entries(std::span<const Entry> entries) {
   for (const Entry& entry : entries) {
     out.number(static_cast<uint64_t>(entry.type));
     write_object(out, entry.object);
+    out.number(entry.modified);
+    out.text(entry.tag);
   }
   return out.take();
 }
@@ -63,9 +65,23 @@ std::vector<Entry> decode_entries(std::string_view bytes) {
   std::vector<Entry> entries;
   for (size_t left = in.count(); left > 0; --left) {
     const uint64_t type = std::min(in.number(), static_cast<uint64_t>(Entry::Type::kUnreadable));
-    entries.push_back({static_cast<Entry::Type>(type), read_object(in)});
+    entries.push_back(
+        {static_cast<Entry::Type>(type), read_object(in), in.number(), std::string(in.text())});
   }
   return entries;
+}
+
+std::string encode_page(const ListPage& page) {
+  ByteWriter out;
+  out.text(encode_entries(page.entries));
+  out.text(page.next);
+  out.number(page.has_marker ? 1 : 0);
+  return out.take();
+}
+
+ListPage decode_page(std::string_view bytes) {
+  ByteReader in(bytes);
+  return {decode_entries(in.text()), std::string(in.text()), in.number() != 0};
 }
 
 uint64_t RangeList::bytes() const {
@@ -140,6 +156,8 @@ int http_status(ErrorKind kind) {
     case ErrorKind::kNetwork:
     case ErrorKind::kCancelled:
       return 503;
+    case ErrorKind::kFull:
+      return 507;
     case ErrorKind::kIo:
       break;
   }

@@ -28,6 +28,8 @@ Object read_object(ByteReader& in);
 
 std::string encode_entries(std::span<const Entry> entries);
 std::vector<Entry> decode_entries(std::string_view bytes);
+std::string encode_page(const ListPage& page);
+ListPage decode_page(std::string_view bytes);
 
 struct RangeList {
   struct Item {

@@ -38,10 +38,13 @@ Version version_of_file(const struct stat& status) {
 }
 
 Entry entry_of(std::string path, const struct stat& status) {
-  if (S_ISDIR(status.st_mode)) return {Entry::Type::kFolder, {std::move(path)}};
+  const WallTime modified =
+      std::max<int64_t>(status.st_mtim.tv_sec, 0) * 1000 + status.st_mtim.tv_nsec / 1'000'000;
+  if (S_ISDIR(status.st_mode)) return {Entry::Type::kFolder, {std::move(path)}, modified};
   if (!S_ISREG(status.st_mode)) return {Entry::Type::kUnreadable, {std::move(path)}};
   return {Entry::Type::kFile,
-          {std::move(path), static_cast<uint64_t>(status.st_size), version_of_file(status)}};
+          {std::move(path), static_cast<uint64_t>(status.st_size), version_of_file(status)},
+          modified};
 }
 
 struct stat status_of(const File& file) {
@@ -50,18 +53,40 @@ struct stat status_of(const File& file) {
   return status;
 }
 
+// A path that leads to this very folder, whatever happens to the links on the way to it.
+std::string pinned_path(const File& folder) {
+  return fmt::format("/proc/self/fd/{}/.", folder.descriptor());
+}
+
 class LocalUpload final : public Upload {
  public:
-  explicit LocalUpload(const std::string& path) : file_(path) {}
+  LocalUpload(File folder, std::string_view name, bool is_pinned)
+      : folder_(std::move(folder)), path_(is_pinned ? pinned_path(folder_) : folder_.name()) {
+    with_true_name([&] { file_.emplace(join_path(path_, name)); });
+  }
 
   void write_part(size_t /*number*/, uint64_t offset, std::string_view bytes) override {
-    file_.write_at(offset, bytes);
-    file_.start_sync(offset, bytes.size());
+    with_true_name([&] { file_->write_at(offset, bytes); });
+    file_->start_sync(offset, bytes.size());
   }
-  void commit(size_t /*parts*/) override { file_.commit(AtomicFile::Sync::kYes); }
+  void commit(size_t /*parts*/) override {
+    with_true_name([&] { file_->commit(AtomicFile::Sync::kYes); });
+  }
 
  private:
-  AtomicFile file_;
+  void with_true_name(const std::function<void()>& step) const {
+    try {
+      step();
+    } catch (const Error& error) {
+      const std::string_view text = error.what();
+      if (!text.starts_with(path_)) throw;
+      throw Error(error.kind(), folder_.name() + std::string(text.substr(path_.size())));
+    }
+  }
+
+  File folder_;
+  std::string path_;
+  std::optional<AtomicFile> file_;
 };
 
 }  // namespace
@@ -81,7 +106,8 @@ void read_fully(const File& file, uint64_t offset, std::span<char> into) {
 
 LocalStore::LocalStore() : readers_("hr-read", kReaders) {}
 
-LocalStore::LocalStore(const std::string& root) : LocalStore() {
+LocalStore::LocalStore(const std::string& root, bool can_write) : LocalStore() {
+  can_write_ = can_write;
   root_folder_ = Descriptor(::open(root.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!root_folder_) throw file_error(errno, root);
   root_ = std::filesystem::canonical(root);
@@ -161,19 +187,52 @@ ListPage LocalStore::list_page(const std::string& folder, const std::string& /*f
       entries[i] = entry_of(std::move(path), status);
     }
   });
-  return {std::move(entries)};
+  return {.entries = std::move(entries), .has_marker = true};
+}
+
+File LocalStore::open_or_make_folder(const std::string& path) const {
+  try {
+    return open(path, O_PATH | O_DIRECTORY);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound || parent_path(path) == path) throw;
+  }
+  const File parent = open_or_make_folder(std::string(parent_path(path)));
+  if (::mkdirat(parent.descriptor(), std::string(file_name(path)).c_str(), 0777) != 0 &&
+      errno != EEXIST)
+    throw file_error(errno, url(path));
+  sync_folder(pinned_path(parent));
+  return open(path, O_PATH | O_DIRECTORY);
 }
 
 std::unique_ptr<Upload> LocalStore::start_upload(const std::string& path) {
-  if (root_folder_) return Store::start_upload(path);
-  make_folders(std::string(parent_path(path)));
-  return std::make_unique<LocalUpload>(path);
+  if (!can_write_) return Store::start_upload(path);
+  return std::make_unique<LocalUpload>(open_or_make_folder(std::string(parent_path(path))),
+                                       file_name(path), !root_.empty());
 }
 
-void LocalStore::remove(const std::string& path) {
-  if (root_folder_) Store::remove(path);
-  if (::unlink(path.c_str()) != 0 && errno != ENOENT) throw file_error(errno, path);
+void LocalStore::make_folder(const std::string& path) {
+  if (!can_write_) Store::make_folder(path);
+  open_or_make_folder(path);
 }
+
+void LocalStore::unlink(const std::string& path, int flags) {
+  if (!can_write_) Store::remove(path);
+  try {
+    const File folder = open(std::string(parent_path(path)), O_PATH | O_DIRECTORY);
+    if (::unlinkat(folder.descriptor(), std::string(file_name(path)).c_str(), flags) == 0 ||
+        errno == ENOENT) {
+      sync_folder(pinned_path(folder));
+    } else if (errno != EISDIR && errno != ENOTEMPTY && errno != EEXIST) {
+      throw file_error(errno, url(path));
+    }
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+  }
+}
+
+void LocalStore::remove(const std::string& path) { unlink(path, 0); }
+
+void LocalStore::remove_folder(const std::string& path) { unlink(path, AT_REMOVEDIR); }
 
 File LocalStore::open_file(const Object& object) {
   File file = open(object.path, O_RDONLY | O_NONBLOCK);  // a FIFO in its place must not block

@@ -11,25 +11,32 @@ class LocalStore final : public Store {
  public:
   // Paths are absolute.
   LocalStore();
-  // Paths are relative to `root`, and neither they nor links can lead out of it. It is read-only.
-  explicit LocalStore(const std::string& root);
+  // Paths are relative to `root`, and neither they nor links can lead out of it.
+  explicit LocalStore(const std::string& root, bool can_write = false);
 
-  StoreTraits traits(std::string_view /*path*/) const override { return {.is_local = true}; }
+  StoreTraits traits(std::string_view /*path*/) const override {
+    return {.is_local = true, .can_write = can_write_, .has_folders = true};
+  }
   std::string url(std::string_view path) const override;
   Entry stat(const std::string& path) override;
   ListPage list_page(const std::string& folder, const std::string& from) override;
   void read(std::shared_ptr<const Read> read) override;
   std::unique_ptr<Upload> start_upload(const std::string& path) override;
   void remove(const std::string& path) override;
+  void make_folder(const std::string& path) override;
+  void remove_folder(const std::string& path) override;
   File open_file(const Object& object) override;
 
  private:
   File open(const std::string& path, int flags) const;
   Descriptor open_confined(const std::string& path, int flags) const;
+  File open_or_make_folder(const std::string& path) const;
+  void unlink(const std::string& path, int flags);
   void read_run(const Read& read, std::span<const size_t> numbers);
 
   std::string root_;
   Descriptor root_folder_;
+  bool can_write_ = true;
   BatchReader batches_;
   TaskPool readers_;
 };

@@ -100,7 +100,11 @@ std::string json_string(std::string_view text) {
 
 std::string xml_escaped(std::string_view text) {
   std::string escaped;
-  for (const char c : text) escaped += c == '&' ? "&amp;" : c == '<' ? "&lt;" : std::string(1, c);
+  for (const char c : text) {
+    // A parser would turn a bare carriage return into a line feed.
+    const bool is_plain = c != '&' && c != '<' && c != '>' && static_cast<unsigned char>(c) >= ' ';
+    escaped += is_plain ? std::string(1, c) : fmt::format("&#{};", int{c});
+  }
   return escaped;
 }
 

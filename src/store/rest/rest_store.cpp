@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/calendar.h"
 #include "base/interrupt.h"
 #include "base/text.h"
 #include "store/rest/range_request.h"
@@ -16,19 +17,28 @@ std::string query_text(const Query& query) {
   return text;
 }
 
-Version version_of_etag(std::string_view etag) {
+std::string bare_etag(std::string_view etag) {
   std::string bare(etag);
   std::erase(bare, '"');
+  return bare;
+}
+
+Version version_of_etag(std::string_view etag) {
+  const std::string bare = bare_etag(etag);
   return bare.empty() ? kAnyVersion : version_of(bare);
 }
 
 std::string prefix_of(const std::string& folder) { return folder.empty() ? "" : folder + "/"; }
 
 void add_listed(ListPage& page, const std::string& prefix, std::string name, uint64_t size,
-                Version version) {
-  if (name == prefix) return;  // the marker that consoles make for a folder
+                Version version, WallTime modified, std::string tag) {
+  if (name == prefix) {
+    page.has_marker = true;
+    return;
+  }
   if (!name.ends_with('/')) {
-    page.entries.push_back({Entry::Type::kFile, {std::move(name), size, version}});
+    page.entries.push_back(
+        {Entry::Type::kFile, {std::move(name), size, version}, modified, std::move(tag)});
     return;
   }
   name.pop_back();
@@ -110,7 +120,9 @@ Entry RestStore::entry_of(const std::string& path, const HttpResponse& response)
   const Served served = RestStore::describe(response.head, 0);
   if (!served.size)
     fail(ErrorKind::kIo, "{}: the server does not tell the object's size", url(path));
-  return {Entry::Type::kFile, {path, *served.size, served.version.value_or(kAnyVersion)}};
+  return {Entry::Type::kFile,
+          {path, *served.size, served.version.value_or(kAnyVersion)},
+          wall_time_of(parse_http_time(std::string(response.head.header("last-modified"))))};
 }
 
 Entry RestStore::stat(const std::string& path) {
@@ -127,7 +139,7 @@ Entry RestStore::stat(const std::string& path) {
   // The answer to HEAD has no body, so this is also what names a wrong key or a missing bucket.
   try {
     const ListPage page = list_page(path, "");
-    if (!as_file || !page.entries.empty() || !page.next.empty())
+    if (!as_file || !page.entries.empty() || !page.next.empty() || page.has_marker)
       return {Entry::Type::kFolder, {path}};
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kDenied || !as_file || as_file->kind() != ErrorKind::kNotFound)

@@ -145,6 +145,12 @@ Error S3Store::error_of(const HttpResponse& response) {
                                                : http_error(head, words);
 }
 
+Entry S3Store::entry_of(const std::string& path, const HttpResponse& response) const {
+  Entry entry = RestStore::entry_of(path, response);
+  entry.tag = bare_etag(response.head.header("etag"));
+  return entry;
+}
+
 ListPage S3Store::list_page(const std::string& folder, const std::string& from) {
   const std::string prefix = prefix_of(folder);
   Query query = {{"list-type", "2"}, {"prefix", prefix}, {"delimiter", "/"}};
@@ -155,7 +161,9 @@ ListPage S3Store::list_page(const std::string& folder, const std::string& from) 
   ListPage page;
   for (const Document* item : result.all("Contents"))
     add_listed(page, prefix, (*item)["Key"].text(), (*item)["Size"].number(),
-               version_of_etag((*item)["ETag"].text()));
+               version_of_etag((*item)["ETag"].text()),
+               wall_time_of(parse_iso_time((*item)["LastModified"].text())),
+               bare_etag((*item)["ETag"].text()));
   for (const Document* item : result.all("CommonPrefixes"))
     add_listed(page, prefix, (*item)["Prefix"].text());
   if (result["IsTruncated"].text() == "true") {

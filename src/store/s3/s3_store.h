@@ -24,6 +24,7 @@ class S3Store final : public RestStore {
 
  private:
   HttpRequest prepare(const RestCall& call) override;
+  Entry entry_of(const std::string& path, const HttpResponse& response) const override;
   Error error_of(const HttpResponse& response) override;
   bool adopt_region(const std::string& region);
 

@@ -22,6 +22,14 @@ const std::string& signing_key(const std::string& secret, const std::string& sco
 
 }  // namespace
 
+std::string aws_signature(const std::string& secret, std::string_view time,
+                          const std::string& scope_text, std::string_view kind,
+                          std::string_view lines) {
+  return to_hex(
+      hmac_sha256(signing_key(secret, scope_text),
+                  fmt::format("AWS4-HMAC-SHA256{}\n{}\n{}\n{}", kind, time, scope_text, lines)));
+}
+
 HttpRequest signed_aws_request(const std::string& endpoint, const RestCall& call,
                                const AwsCredentials& credentials, const AwsScope& scope) {
   const std::string address =
@@ -55,9 +63,8 @@ HttpRequest signed_aws_request(const std::string& endpoint, const RestCall& call
   const std::string day = time.substr(0, 8);
   const std::string scope_text =
       fmt::format("{}/{}/{}/aws4_request", day, scope.region, scope.service);
-  const std::string signature = to_hex(hmac_sha256(
-      signing_key(credentials.secret, scope_text),
-      fmt::format("AWS4-HMAC-SHA256\n{}\n{}\n{}", time, scope_text, to_hex(sha256(canonical)))));
+  const std::string signature =
+      aws_signature(credentials.secret, time, scope_text, "", to_hex(sha256(canonical)));
   request.headers["authorization"] =
       fmt::format("AWS4-HMAC-SHA256 Credential={}/{}, SignedHeaders={}, Signature={}",
                   credentials.key, scope_text, names, signature);

@@ -26,7 +26,8 @@ Entry entry_from(std::string path, const Document& status) {
   if (status["type"].text() == "DIRECTORY") return {Entry::Type::kFolder, {std::move(path)}};
   return {Entry::Type::kFile,
           {std::move(path), status["length"].number(),
-           version_of(status["fileId"].text() + " " + status["modificationTime"].text())}};
+           version_of(status["fileId"].text() + " " + status["modificationTime"].text())},
+          parse_number<WallTime>(status["modificationTime"].text()).value_or(0)};
 }
 
 }  // namespace
@@ -192,7 +193,7 @@ ListPage WebHdfsStore::list_page(const std::string& folder, const std::string& f
   if (!is_batch)
     answer = Document::from_json(call(operation("GET", folder, "LISTSTATUS"), folder).body);
   const Document& listing = answer["DirectoryListing"];
-  ListPage page;
+  ListPage page{.has_marker = true};
   for (const Document* status :
        (is_batch ? listing["partialListing"] : answer)["FileStatuses"].all("FileStatus")) {
     page.entries.push_back(entry_from(join_path(folder, (*status)["pathSuffix"].text()), *status));
@@ -221,6 +222,17 @@ void WebHdfsStore::create(const std::string& path, std::string_view bytes) {
 
 std::unique_ptr<Upload> WebHdfsStore::start_upload(const std::string& path) {
   return std::make_unique<ConcatUpload>(*this, path);
+}
+
+void WebHdfsStore::make_folder(const std::string& path) {
+  call(operation("PUT", path, "MKDIRS"), path);
+}
+
+void WebHdfsStore::remove_folder(const std::string& path) {
+  // It is the same call as for a file, and fails for a folder that holds something.
+  const std::optional<Entry> entry = stat_if_there(*this, path);
+  if (entry && entry->type == Entry::Type::kFolder && list_page(path, "").entries.empty())
+    remove(path);
 }
 
 void WebHdfsStore::remove(const std::string& path) {

@@ -18,6 +18,11 @@ class WebHdfsStore final : public RestStore {
   ListPage list_page(const std::string& folder, const std::string& from) override;
   std::unique_ptr<Upload> start_upload(const std::string& path) override;
   void remove(const std::string& path) override;
+  void make_folder(const std::string& path) override;
+  void remove_folder(const std::string& path) override;
+  StoreTraits traits(std::string_view /*path*/) const override {
+    return {.can_write = true, .has_folders = true};
+  }
 
  private:
   class ConcatUpload;

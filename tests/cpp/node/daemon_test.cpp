@@ -64,7 +64,8 @@ TEST_F(ConcurrentDaemon, RefusesMalformedRequestsAndGoesOn) {
   EXPECT_EQ(status_of("NOT HTTP AT ALL\r\n\r\n"), 400);
   EXPECT_EQ(status_of("GET /" + std::string(100'000, 'x') + " HTTP/1.1\r\n\r\n"), 400);
   EXPECT_EQ(status_of(request_head("POST", "/_hr/v1/read", {}, kGiB)), 422);
-  EXPECT_EQ(status_of(request_head("PUT", "/a.tar", {}, 0)), 404);
+  EXPECT_EQ(status_of(request_head("PUT", "/a.tar", {}, 0)), 403);  // by S3, to a read-only daemon
+  EXPECT_EQ(status_of(request_head("PUT", "/_hr/v1/stat", {}, 0)), 404);
   EXPECT_EQ(status_of(request_head("POST", "/_hr/v1/list", {{"origin", "http://page.example"}}, 0)),
             401);
 

@@ -42,8 +42,8 @@ struct Served {
     return start<Daemon>(DaemonOptions{.roots = {root}, .listen = "127.0.0.1:0"}).url();
   }
   // Of three nodes that export `root`, one of which is lost.
-  std::string cluster_on(const std::string& root) {
-    DaemonOptions options{.roots = {root}, .listen = "127.0.0.1:0"};
+  std::string cluster_on(const std::string& root, const WritingOptions& writing = {}) {
+    DaemonOptions options{.roots = {root}, .listen = "127.0.0.1:0", .writing = writing};
     options.cache = {.refresh = "0s", .replicas = 2};
     std::vector<std::shared_ptr<Daemon>> nodes;
     while (nodes.size() < 3) {
@@ -52,7 +52,7 @@ struct Served {
       nodes.push_back(std::make_shared<Daemon>(options));
     }
     servers.insert(servers.end(), nodes.begin(), nodes.begin() + 2);
-    return nodes.front()->url();
+    return nodes[writing.is_writable ? 1 : 0]->url();  // the first is the writer
   }
   void open(const std::string& url) {
     store = open_routed_store(Url::parse(url), {});
@@ -106,6 +106,12 @@ const std::vector<BackEnd> kOwnBackEnds = {
             }},
     BackEnd{"Cluster",
             [](const std::string& root, Served& served) { served.open(served.cluster_on(root)); }},
+    BackEnd{"WritableCluster",
+            [](const std::string& root, Served& served) {
+              served.open(
+                  served.cluster_on(root, {.is_writable = true, .staging = cache_folder()}));
+              served.is_writable = true;
+            }},
     BackEnd{"ClusterAsCache",
             [](const std::string& root, Served& served) {
               served.open(root);
@@ -114,6 +120,7 @@ const std::vector<BackEnd> kOwnBackEnds = {
     BackEnd{"Namespace",
             [](const std::string& root, Served& served) {
               served.folder = "name";
+              served.is_writable = true;
               served.store = std::make_shared<NamespaceStore>(
                   std::map<std::string, NamespaceStore::Export, std::less<>>{
                       {"name", {std::make_shared<LocalStore>(), root}}});

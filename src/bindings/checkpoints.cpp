@@ -1,0 +1,126 @@
+#include "writeback/checkpoints/checkpoints.h"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "base/fork.h"
+#include "base/interrupt.h"
+#include "bindings/bindings.h"
+#include "bindings/convert.h"
+#include "bindings/gil.h"
+#include "cluster/cluster_store.h"
+
+namespace headrace::bindings {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+// Calls from several threads take turns. A forked child has none of its threads, and leaves it be.
+class CheckpointsHandle {
+ public:
+  CheckpointsHandle(const nb::str& location, const nb::str& staging, std::optional<uint64_t> keep,
+                    std::optional<std::vector<uint64_t>> writers, uint64_t rank,
+                    uint64_t world_size, const std::string& timeout,
+                    const OptionValues& storage_options) {
+    const Url url = Url::parse(from_text(location));
+    if (url.is_foreign())
+      fail(ErrorKind::kUsage, "{}: Headrace cannot write through fsspec", redacted(url.text()));
+    CheckpointOptions options{from_text(staging),     keep, std::move(writers), rank, world_size,
+                              parse_duration(timeout)};
+    without_gil([&] {
+      open_ = std::make_unique<Checkpoints>(
+          open_routed_store(url, StoreOptions::parse(storage_options)), url.path, options);
+    });
+  }
+
+  ~CheckpointsHandle() {
+    if (generation_ != fork_generation()) std::ignore = open_.release();
+  }
+
+  void call(const std::function<void(Checkpoints&)>& work) {
+    in_turn([&] {
+      if (!open_) fail(ErrorKind::kUsage, "the checkpoints are closed");
+      work(*open_);
+    });
+  }
+
+  void close() {
+    in_turn([&] { open_.reset(); });
+  }
+
+ private:
+  void in_turn(const std::function<void()>& work) {
+    if (generation_ != fork_generation())
+      fail(ErrorKind::kUsage,
+           "these checkpoints belong to the parent process; make them in the process that writes");
+    without_gil([&] {
+      while (!turn_.try_lock()) interruptible_sleep(kInterruptInterval / 10);
+      const std::lock_guard lock(turn_, std::adopt_lock);
+      work();
+    });
+  }
+
+  uint64_t generation_ = fork_generation();
+  std::mutex turn_;
+  std::unique_ptr<Checkpoints> open_;
+};
+
+nb::object begin_checkpoint(CheckpointsHandle& self, uint64_t step) {
+  std::string folder;
+  self.call([&](Checkpoints& open) { folder = open.begin(step); });
+  return to_text(folder);
+}
+
+nb::object latest_checkpoint(CheckpointsHandle& self, const nb::list& only) {
+  std::optional<std::pair<uint64_t, std::string>> found;
+  self.call([&, patterns = from_texts(only)](Checkpoints& open) { found = open.latest(patterns); });
+  return found ? nb::object(nb::make_tuple(found->first, to_text(found->second))) : nb::none();
+}
+
+}  // namespace
+
+void bind_checkpoints(nb::module_& module) {
+  using Handle = CheckpointsHandle;
+  nb::class_<Handle>(module, "Checkpoints")
+      .def(nb::init<const nb::str&, const nb::str&, std::optional<uint64_t>,
+                    std::optional<std::vector<uint64_t>>, uint64_t, uint64_t, const std::string&,
+                    const OptionValues&>(),
+           "location"_a, "staging"_a, "keep"_a.none(), "writers"_a.none(), "rank"_a, "world_size"_a,
+           "timeout"_a, "storage_options"_a)
+      .def("begin", &begin_checkpoint, "step"_a)
+      .def("seal", [](Handle& self) { self.call(&Checkpoints::seal); })
+      .def("abandon", [](Handle& self) { self.call(&Checkpoints::abandon); })
+      .def(
+          "wait",
+          [](Handle& self, std::optional<double> patience) {
+            self.call([&](Checkpoints& open) {
+              open.wait(patience ? std::optional(from_seconds(*patience)) : std::nullopt);
+            });
+          },
+          "patience"_a.none())
+      .def("latest", &latest_checkpoint, "only"_a)
+      .def("steps",
+           [](Handle& self) {
+             std::vector<uint64_t> steps;
+             self.call([&](Checkpoints& open) { steps = open.steps(); });
+             return steps;
+           })
+      .def(
+          "pin",
+          [](Handle& self, uint64_t step, bool is_pinned) {
+            self.call([&](Checkpoints& open) { open.pin(step, is_pinned); });
+          },
+          "step"_a, "is_pinned"_a)
+      .def("take_warnings",
+           [](Handle& self) {
+             std::vector<std::string> warnings;
+             self.call([&](Checkpoints& open) { warnings = open.take_warnings(); });
+             return to_texts(warnings);
+           })
+      .def("close", &Handle::close);
+}
+
+}  // namespace headrace::bindings

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <list>
+#include <unordered_map>
+
+#include "store/store.h"
+
+namespace headrace {
+
+// The bytes of a mount's files in memory, with those on their way, within one budget. A block is
+// fetched once, however many want it. Safe for any thread.
+class BlockCache {
+ public:
+  // A file up to this size is one block.
+  static constexpr uint64_t kSmallFile = kMiB;
+  static constexpr uint64_t kLeastBudget = 4 * kSmallFile;
+
+  enum class Source : uint8_t {
+    kNear,     // read before, or cached on this host
+    kAhead,    // fetched from afar, before it was asked for
+    kMissing,  // fetched from afar for this read
+  };
+
+  // How a block that nobody has asked for yet is held.
+  struct Guess {
+    double share;       // of the budget, for all such blocks
+    Duration lifetime;  // from then on it makes way for other guesses
+  };
+
+  BlockCache(Store& store, uint64_t budget) : store_(store), budget_(budget) {}
+  ~BlockCache();
+
+  // Fills `into`, which lies within the object, or throws. Open to interrupts. The source is that
+  // of the first block.
+  Source read(const Object& object, uint64_t offset, std::span<char> into);
+
+  // Starts on the blocks of [begin, end) as far as there is room, and returns where it stopped.
+  uint64_t fetch_ahead(const Object& object, uint64_t begin, uint64_t end, Guess guess);
+  // Until fewer than `count` blocks are on their way. Open to interrupts.
+  void wait_until_fewer(size_t count);
+
+  uint64_t budget() const { return budget_; }
+  uint64_t held() const;
+
+ private:
+  struct Block;
+  using Guesses = std::multimap<Clock::time_point, Block*>;
+
+  struct Block {
+    std::string key;
+    uint64_t offset = 0;
+    uint64_t size = 0;
+    std::unique_ptr<char[]> bytes;
+    std::optional<Duration> guessed;  // until it is read
+    bool has_ended = false;
+    bool is_near = false;
+    std::optional<Error> failure;
+    size_t readers = 0;
+    // It is in one of these just when it has ended and has no readers.
+    std::optional<std::list<Block*>::iterator> in_read;
+    std::optional<Guesses::iterator> in_guesses;
+  };
+
+  Source read_block(const Object& object, uint64_t offset, std::span<char>& into);
+  void start(const Object& object, std::vector<Block*> blocks, uint64_t priority);
+
+  // These need the lock.
+  Block* add(const Object& object, uint64_t offset, const Guess* guess);
+  void put_away(Block& block);
+  void take_out(Block& block);
+  void drop(Block& block);
+
+  Store& store_;
+  uint64_t budget_;
+  CancelFlag closing_ = std::make_shared<std::atomic<bool>>(false);
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::unordered_map<std::string, Block> blocks_;
+  std::list<Block*> read_;  // the least recently read first
+  Guesses guesses_;
+  uint64_t held_ = 0;
+  uint64_t guessed_ = 0;
+  size_t on_their_way_ = 0;
+};
+
+}  // namespace headrace

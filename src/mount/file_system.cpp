@@ -1,0 +1,109 @@
+#include "mount/file_system.h"
+
+#include <climits>
+
+#include "base/path.h"
+
+namespace headrace {
+namespace {
+
+const FileSystemOptions& with_enough_memory(const FileSystemOptions& options) {
+  if (options.memory < FileSystemOptions::kLeastMemory)
+    fail(ErrorKind::kUsage, "a mount needs at least {} of --memory",
+         format_size(FileSystemOptions::kLeastMemory));
+  return options;
+}
+
+uint64_t memory_for_listings(const FileSystemOptions& options) { return options.memory / 8; }
+
+}  // namespace
+
+FileSystem::FileSystem(std::shared_ptr<Store> store, WriteBack* write_back,
+                       FileSystemOptions options)
+    : write_back_(write_back),
+      options_(with_enough_memory(options)),
+      staged_(is_writable() ? std::make_shared<StagedStore>(*write_back, store) : nullptr),
+      store_(is_writable() ? staged_ : std::move(store)),
+      listings_(*store_, options.refresh, memory_for_listings(options)),
+      blocks_(*store_, options.memory - memory_for_listings(options) -
+                           (is_writable() ? options.memory_for_uploads() : 0)),
+      prefetcher_(listings_, blocks_, options.cache_bytes) {}
+
+std::string FileSystem::path_of(InodeNumber folder, std::string_view name) const {
+  if (name.size() > NAME_MAX) refuse_with(ENAMETOOLONG);
+  const Inodes::Inode inode = inodes_.at(folder);
+  if (!inode.is_linked) refuse_with(ENOENT);
+  return join_path(inode.entry.object.path, name);
+}
+
+std::optional<Attributes> FileSystem::look_up(InodeNumber folder, std::string_view name) {
+  const std::string path = path_of(folder, name);
+  const uint64_t stamp = inodes_.stamp();
+  return inodes_.bind(path, listings_.find(path), stamp);
+}
+
+std::optional<Attributes> FileSystem::glimpse(InodeNumber folder, std::string_view name) {
+  const std::string path = path_of(folder, name);
+  const uint64_t stamp = inodes_.stamp();
+  const ListingCache::Glimpse seen = listings_.glimpse(path);
+  // The kernel keeps what it is told of until memory runs short, so a mere walk gets only a share.
+  constexpr uint64_t kInodeBytes = 400;
+  const bool has_room = inodes_.count() * kInodeBytes < memory_for_listings(options_);
+  if (!seen.is_known || (seen.entry && !has_room)) return Attributes();
+  return inodes_.bind(path, seen.entry, stamp);
+}
+
+std::vector<FileSystem::Name> FileSystem::list(InodeNumber folder) {
+  const std::string path = path_of(folder, "");
+  if (!store_->traits(path).can_list) refuse_with(EOPNOTSUPP);
+  // First, since a new file is in the listing from its commit on.
+  std::set<std::string, std::less<>> unlisted;
+  for (const InodeNumber number : inodes_.open_in(path)) {
+    const std::string open = inodes_.at(number).entry.object.path;
+    if (parent_path(open) == path) unlisted.emplace(file_name(open));
+  }
+  std::vector<Name> names;
+  for (const Entry& entry : listings_.list(path)) {
+    names.push_back(
+        {std::string(file_name(entry.object.path)), entry.type == Entry::Type::kFolder});
+    unlisted.erase(names.back().text);
+  }
+  for (const std::string& name : unlisted) names.push_back({name, false});
+  return names;
+}
+
+void FileSystem::report_stale(const std::string& path) {
+  const std::string folder(parent_path(path));
+  listings_.forget(folder);
+  if (const auto number = inodes_.number_of(folder))
+    options_.on_stale(*number, std::string(file_name(path)));
+}
+
+size_t FileSystem::read(InodeNumber file, uint64_t offset, std::span<char> into) {
+  for (;;) {
+    const Inodes::Inode inode = inodes_.at(file);
+    if (inode.open) {
+      const std::lock_guard lock(inode.open->mutex);
+      return inode.open->draft.read(offset, into);
+    }
+    const Object& object = inode.entry.object;
+    if (offset >= object.size || into.empty()) return 0;
+    const std::span<char> wanted = into.first(std::min(into.size(), object.size - offset));
+    try {
+      if (inode.read_ahead) inode.read_ahead->follow(blocks_, object, offset, wanted.size());
+      const BlockCache::Source source = blocks_.read(object, offset, wanted);
+      if (offset == 0 && store_->traits(object.path).can_list)
+        prefetcher_.note_read(object, source);
+      return wanted.size();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kChanged && error.kind() != ErrorKind::kNotFound) throw;
+      // This mount may just have moved it or written it anew.
+      const std::unique_lock lock(names_);
+      if (inodes_.at(file).entry.object != object) continue;
+      report_stale(object.path);
+      throw;
+    }
+  }
+}
+
+}  // namespace headrace

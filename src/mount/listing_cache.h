@@ -1,0 +1,81 @@
+#pragma once
+
+#include <list>
+#include <unordered_map>
+
+#include "store/store.h"
+
+namespace headrace {
+
+// What a mount knows of its store's folders, each for `lifetime`. A name is a file or a folder:
+// where a store has both, the file counts unless it is empty. Safe for any thread; calls that wait
+// are open to interrupts.
+class ListingCache {
+ public:
+  // Whether the listing of its folder is at hand, and what that says.
+  struct Glimpse {
+    bool is_known = false;
+    std::optional<Entry> entry;
+  };
+
+  ListingCache(Store& store, Duration lifetime, uint64_t budget)
+      : store_(store), lifetime_(lifetime), budget_(budget) {}
+  ~ListingCache() { closing_ = true; }
+
+  std::optional<Entry> find(const std::string& path);
+  Glimpse glimpse(const std::string& path);
+
+  // Sorted by name. Unless it `is_needed`, a very large folder gives nothing.
+  std::vector<Entry> list(const std::string& folder, bool is_needed = true);
+  bool is_empty(const std::string& folder);
+
+  // What this mount has changed itself.
+  void note(const std::string& path, std::optional<Entry> entry);
+  void note_empty(const std::string& folder);
+  void forget(const std::string& folder);
+
+ private:
+  using Entries = std::map<std::string, Entry, std::less<>>;  // by name
+
+  struct Folder {
+    Entries entries;
+    uint64_t bytes = 0;
+    Clock::time_point expires;
+    bool is_fetching = false;
+    std::atomic<bool> is_needed{false};
+    bool is_large = false;
+    std::optional<Error> failure;
+    std::vector<std::pair<std::string, std::optional<Entry>>> edits;  // made while it is fetched
+    size_t lookups = 0;
+    size_t listed_children = 0;
+    std::list<std::string>::iterator in_order;
+
+    bool is_fresh() const { return !is_fetching && Clock::now() < expires; }
+  };
+
+  std::optional<Entry> ask_store(const std::string& path);
+  void fetch(const std::string& path, const std::shared_ptr<Folder>& folder);
+
+  // These need the lock.
+  std::shared_ptr<Folder> folder_at(const std::string& path);
+  void start(const std::string& path, const std::shared_ptr<Folder>& folder, uint64_t priority);
+  std::shared_ptr<Folder> listed(const std::string& path, bool is_needed,
+                                 std::unique_lock<std::mutex>& lock);
+  void list_siblings_of(const std::string& path);
+  void edit(Folder& folder, const std::string& path, std::optional<Entry> entry);
+  void weigh(Folder& folder, uint64_t bytes);
+  void trim();
+
+  Store& store_;
+  Duration lifetime_;
+  uint64_t budget_;
+  std::atomic<bool> closing_{false};
+  std::mutex mutex_;
+  std::condition_variable fetched_;
+  std::unordered_map<std::string, std::shared_ptr<Folder>> folders_;
+  std::list<std::string> order_;  // the least recently used first
+  uint64_t bytes_ = 0;
+  TaskPool listers_{"hr-list", kStatsAtOnce};
+};
+
+}  // namespace headrace

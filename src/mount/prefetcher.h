@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "mount/block_cache.h"
+#include "mount/listing_cache.h"
+
+namespace headrace {
+
+// Fetches the small files of folders in which small files are being read, and then of those
+// folders' siblings, since a shuffled epoch will come to them all. Reads that went far earn it the
+// bytes that it may fetch, so it stops when they do. Safe for any thread.
+class Prefetcher {
+ public:
+  // So many bytes can wait in a cache behind `blocks`, and need not be held in memory.
+  Prefetcher(ListingCache& listings, BlockCache& blocks, uint64_t cache_bytes)
+      : listings_(listings), blocks_(blocks), cache_left_(cache_bytes) {}
+  ~Prefetcher() { closing_ = true; }
+
+  void note_read(const Object& file, BlockCache::Source source);
+
+ private:
+  struct Visit {
+    std::string start;           // the name to go on behind
+    std::set<std::string> read;  // these names need no fetch
+    std::optional<Clock::time_point> ended;
+    size_t visited_children = 0;
+  };
+
+  void plan(const std::string& folder, std::string_view start);  // needs the lock
+  void work();
+  void plan_siblings(const std::string& parent);
+  // Returns false where it has given up.
+  bool visit(const std::string& folder);
+  bool wait_for_turn(const Object& file);
+
+  ListingCache& listings_;
+  BlockCache& blocks_;
+  uint64_t cache_left_;  // the worker's
+  std::atomic<bool> closing_{false};
+  std::mutex mutex_;
+  std::condition_variable earned_;
+  std::map<std::string, Visit> visits_;
+  std::deque<std::string> folders_;
+  std::deque<std::string> parents_;
+  int64_t credit_ = 0;
+  uint64_t reward_ = 0;  // for the next miss
+  Clock::time_point last_read_;
+  bool is_working_ = false;
+  TaskPool worker_{"hr-prefetch", 1};
+};
+
+}  // namespace headrace

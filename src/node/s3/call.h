@@ -1,0 +1,30 @@
+#pragma once
+
+#include "node/s3/payload.h"
+
+namespace headrace::s3 {
+
+// A request that has been let in, with its body still to be read.
+struct Call {
+  const Request& request;
+  RequestBody& body;
+  std::optional<SignatureChain> chain;
+
+  // All of a small body, verified.
+  std::string read_text(bool checks_headers = true);
+};
+
+// An answer whose body is at hand.
+struct Reply {
+  int status = 200;
+  HttpHeaders headers;
+  std::string xml;
+};
+
+// Runs `read`, which finds an object and reads it, again if that is replaced in between.
+void read_despite_writes(const std::function<void()>& read);
+
+// The object of a key, else NoSuchKey. A folder is an empty object, under a key with its slash.
+Entry find_object(Store& store, std::string_view bucket, std::string_view key);
+
+}  // namespace headrace::s3

@@ -1,0 +1,119 @@
+#include "node/writer_link.h"
+
+#include "base/path.h"
+#include "store/forwarding_store.h"
+#include "store/hr/wire.h"
+#include "store/range_pieces.h"
+#include "writeback/change.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::chrono::seconds kLongestToReachWriter{3};
+// Longer than a writer waits for room.
+constexpr std::chrono::seconds kLongestWrite{180};
+
+StoreOptions patient(StoreOptions options) {
+  options.timeout = kLongestWrite;
+  return options;
+}
+
+}  // namespace
+
+class WriterLink::View final : public ForwardingStore {
+ public:
+  View(WriterLink& link, std::shared_ptr<Store> reader) : link_(link), reader_(std::move(reader)) {}
+
+  StoreTraits traits(std::string_view path) const override {
+    StoreTraits traits = reader_->traits(path);
+    traits.is_local = false;
+    return traits;
+  }
+
+  Entry stat(const std::string& path) override {
+    if (lies_in(wire::kOwnExport, path)) return reader_->stat(path);
+    return wire::decode_entries(link_.ask("stat", path)).at(0);
+  }
+
+  ListPage list_page(const std::string& folder, const std::string& from) override {
+    if (lies_in(wire::kOwnExport, folder)) return reader_->list_page(folder, from);
+    return wire::decode_page(link_.ask("list", folder));
+  }
+
+  void read(std::shared_ptr<const Read> read) override {
+    std::vector<size_t> staged;
+    std::vector<size_t> others;
+    for (size_t i = 0; i < read->ranges.size(); ++i) {
+      const Object& object = *read->ranges[i].object;
+      (may_be_staged(object.version) && !lies_in(wire::kOwnExport, object.path) ? staged : others)
+          .push_back(i);
+    }
+    const auto end = [read](size_t i, Outcome outcome) { read->on_end(i, outcome); };
+    read_some(link_.reads_, *read, std::move(staged), end);
+    read_some(*reader_, *read, std::move(others), end);
+  }
+
+ private:
+  Store& inner() const override { return *reader_; }
+
+  WriterLink& link_;
+  std::shared_ptr<Store> reader_;
+};
+
+WriterLink::WriterLink(const Url& writer, const StoreOptions& options)
+    : address_(HostPort::parse(writer.authority, wire::kDefaultPort)),
+      tls_(writer.scheme == "hrs" ? std::optional(TlsContext::for_client(options.ca_bundle))
+                                  : std::nullopt),
+      reads_(writer, options),
+      writes_(writer, patient(options)) {}
+
+Error WriterLink::named(const Error& error) const {
+  if (error.kind() != ErrorKind::kNetwork) return error;
+  return error.within(fmt::format(
+      "this needs the writer node {}, which is down or cannot reach the origin", address_.text()));
+}
+
+std::string WriterLink::ask(std::string_view route, std::string_view request) {
+  try {
+    return (route.starts_with(wire::kWriteRoutes) ? writes_ : reads_)
+        .ask(std::string(kToWriter).append(route), request);
+  } catch (const Error& error) {
+    throw named(error);
+  }
+}
+
+std::shared_ptr<Store> WriterLink::in_front_of(std::shared_ptr<Store> reader) {
+  return std::make_shared<View>(*this, std::move(reader));
+}
+
+std::pair<HttpHead, std::string> WriterLink::pass_on(const HttpHead& head, RequestBody& body) {
+  HttpHeaders headers = head.headers;
+  headers.erase("content-length");
+  headers.erase("transfer-encoding");
+  headers[std::string(kToWriterHeader)] = "1";
+  headers.try_emplace("expect", "100-continue");  // so that a refusal comes before the body
+  try {
+    const std::unique_ptr<Connection> writer = Connection::open(address_, kLongestToReachWriter);
+    if (tls_) writer->start_tls(*tls_, address_.host);
+    writer->set_timeout(kLongestWrite);
+    writer->write(request_head(head.method, head.target, headers, head.body_size));
+    HttpHead answer = read_response_head(*writer);
+    if (answer.status == 100) {
+      std::string piece(256 * kKiB, '\0');
+      for (size_t count = 1; count > 0;) {
+        count = body.read_some(piece);
+        if (!head.body_size) writer->write(fmt::format("{:x}\r\n", count), true);
+        writer->write({piece.data(), count});
+        if (!head.body_size) writer->write("\r\n");
+      }
+      answer = read_response_head(*writer);
+    }
+    std::string text =
+        answer.status == 204 ? "" : read_body(*writer, answer, wire::kLargestRequest);
+    return {std::move(answer), std::move(text)};
+  } catch (const Error& error) {
+    throw named(error);
+  }
+}
+
+}  // namespace headrace

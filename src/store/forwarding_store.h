@@ -1,0 +1,29 @@
+#pragma once
+
+#include "store/store.h"
+
+namespace headrace {
+
+// The base of a store that stands in front of another, and changes only how some things are read.
+// Writes are not passed on, since they would bypass whatever it keeps.
+class ForwardingStore : public Store {
+ public:
+  StoreTraits traits(std::string_view path) const override { return inner().traits(path); }
+  std::string url(std::string_view path) const override { return inner().url(path); }
+  std::string place(std::string_view path) const override { return inner().place(path); }
+  Entry stat(const std::string& path) override { return inner().stat(path); }
+  ListPage list_page(const std::string& folder, const std::string& from) override {
+    return inner().list_page(folder, from);
+  }
+  void read(std::shared_ptr<const Read> read) override { inner().read(std::move(read)); }
+  File open_file(const Object& object) override { return inner().open_file(object); }
+  std::string ask(std::string_view route, std::string_view request) override {
+    return inner().ask(route, request);
+  }
+  uint64_t retries() const override { return inner().retries(); }
+
+ protected:
+  virtual Store& inner() const = 0;
+};
+
+}  // namespace headrace

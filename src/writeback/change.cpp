@@ -1,0 +1,48 @@
+#include "writeback/change.h"
+
+#include "base/hash.h"
+#include "base/path.h"
+
+namespace headrace {
+namespace {
+
+constexpr Version kStagedMark = 0x57A6;
+constexpr int kStagedMarkShift = 48;
+
+}  // namespace
+
+bool may_be_staged(Version version) { return version >> kStagedMarkShift == kStagedMark; }
+
+std::string tag_of_version(Version version) { return fmt::format("{0}{0}-1", hex(version)); }
+
+Change Change::put(std::string path, std::vector<StagedPiece> pieces, std::string tag) {
+  const Version version =
+      kStagedMark << kStagedMarkShift | unpredictable_number() >> (64 - kStagedMarkShift);
+  if (tag.empty()) tag = tag_of_version(version);
+  return {Kind::kPut, std::move(path), std::move(pieces), std::move(tag), version, wall_time()};
+}
+
+Entry Change::entry() const {
+  return {is_of_folder() ? Entry::Type::kFolder : Entry::Type::kFile,
+          {path, size_of(pieces), version},
+          time,
+          tag};
+}
+
+void Change::send_to(Store& origin, const std::function<void()>& on_progress) const {
+  if (kind == Kind::kPut) {
+    send_pieces(pieces, origin, path, on_progress);
+  } else if (kind == Kind::kMakeFolder) {
+    origin.make_folder(path);
+  } else if (kind == Kind::kRemoveFolder) {
+    origin.remove_folder(path);
+  } else {
+    origin.remove(path);
+  }
+  // The first part of the path is the bucket.
+  for (std::string_view folder = parent_path(path);
+       kind == Kind::kPrune && !parent_path(folder).empty(); folder = parent_path(folder))
+    origin.remove_folder(std::string(folder));
+}
+
+}  // namespace headrace

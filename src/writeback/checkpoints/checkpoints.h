@@ -1,0 +1,68 @@
+#pragma once
+
+#include "writeback/checkpoints/meeting.h"
+#include "writeback/checkpoints/sender.h"
+
+namespace headrace {
+
+struct CheckpointOptions {
+  std::string staging;  // empty: the state folder
+  std::optional<uint64_t> keep;
+  std::optional<std::vector<uint64_t>> writers;  // none: every rank
+  uint64_t rank = 0;
+  uint64_t world_size = 1;
+  Duration timeout = std::chrono::minutes(30);  // of a wait for other ranks
+};
+
+// One rank's end of a job's checkpoints (docs/checkpoints.md). For one thread at a time. Calls that
+// wait are open to interrupts, and throw what has failed in the background since the last call.
+class Checkpoints {
+ public:
+  // It takes up what an earlier run left staged. Throws kUsage.
+  Checkpoints(std::shared_ptr<Store> store, const std::string& folder, CheckpointOptions options);
+  // It stops uploading. What is left stays staged.
+  ~Checkpoints() { stopping_ = true; }
+
+  // The folder to write into, once the staging disk has room. Then seal() or abandon() follows.
+  std::string begin(uint64_t step);
+  // Returns once the staging disk has the files.
+  void seal();
+  void abandon();
+
+  // Until all are complete at the destination. With `patience`, other writers get only so long.
+  void wait(std::optional<Duration> patience = std::nullopt);
+
+  // The newest intact one as a local folder. Every rank calls it, and all get the same step.
+  std::optional<std::pair<uint64_t, std::string>> latest(const std::vector<std::string>& only = {});
+  std::vector<uint64_t> steps();
+  void pin(uint64_t step, bool is_pinned = true);
+
+  std::vector<std::string> take_warnings() { return sender_.take_warnings(); }
+
+ private:
+  const std::vector<uint64_t>& writers() const { return *options_.writers; }
+  bool is_writer() const { return std::ranges::binary_search(writers(), options_.rank); }
+  bool is_leader() const { return options_.rank == writers().front(); }
+  void admit_writers();
+  void wait_for_room();
+  void prune(const CheckpointName& committed);
+
+  CheckpointOptions options_;
+  CheckpointDestination destination_;
+  CheckpointShelf shelf_;
+  Meeting meeting_;
+  std::string own_run_;                    // where this rank does not write
+  std::map<uint64_t, uint64_t> attempts_;  // by step
+  std::optional<CheckpointShelf::Share> open_;
+  std::optional<CheckpointShelf::Restored> restored_;
+  uint64_t last_bytes_ = 0;
+  bool has_warned_of_discards_ = false;
+
+  std::mutex pruning_;
+  std::set<CheckpointName> damaged_;  // under that lock
+  std::atomic<bool> stopping_{false};
+  CheckpointSender sender_;
+  TaskPool admitter_{"hr-admit", 1};
+};
+
+}  // namespace headrace

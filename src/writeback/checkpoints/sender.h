@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+
+#include "writeback/checkpoints/shelf.h"
+
+namespace headrace {
+
+// Uploads sealed shares in order, on a thread of its own, and sees each checkpoint through to its
+// manifest. What fails stays staged and is tried again. Safe for any thread.
+class CheckpointSender {
+ public:
+  // `on_complete` runs on that thread, and what it throws is a warning.
+  CheckpointSender(const CheckpointShelf& shelf, const CheckpointDestination& destination,
+                   Duration timeout, std::function<void(const CheckpointName&)> on_complete);
+  // It stops uploading. What is left stays staged.
+  ~CheckpointSender();
+
+  void send(CheckpointShelf::Share share);
+  // For a share that was discarded.
+  void withdraw(CheckpointShelf::Share share);
+  // Takes up what ended processes have left on the shelf.
+  void resume();
+
+  // Throws the first failure since the last call.
+  void raise_failure();
+  // Until this process's files are uploaded, and then up to `patience` for other writers'. Open to
+  // interrupts. Throws as above, but may only warn where the store refuses what an earlier run
+  // left.
+  void wait(std::optional<Duration> patience, bool forgives_earlier_runs = false);
+
+  // Whether it has gone through here and will never be complete.
+  bool has_failed(const CheckpointName& name) const;
+  bool has_step(uint64_t step) const;
+  void warn(std::string text);
+  std::vector<std::string> take_warnings();
+
+ private:
+  struct Errand {
+    enum class Kind : uint8_t { kOwn, kResumed, kWithdrawal };
+
+    Kind kind;
+    CheckpointShelf::Share share;
+    std::vector<uint64_t> missing;
+    Clock::time_point last_news;
+  };
+
+  void add(Errand::Kind kind, CheckpointShelf::Share share);
+  void work();
+  void upload(Errand& errand);
+  // Returns whether that is the end of it.
+  bool follow(Errand& errand);
+  void note_failure(const Errand& errand, const Error& error);
+
+  const CheckpointShelf& shelf_;
+  const CheckpointDestination& destination_;
+  Duration timeout_;
+  std::function<void(const CheckpointName&)> on_complete_;
+  std::atomic<bool> stopping_{false};
+
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<Errand> unsent_;   // only the thread takes any away
+  std::deque<Errand> awaited_;  // for other writers
+  Clock::time_point next_try_;
+  std::optional<Error> outage_;  // until a later try succeeds
+  std::deque<Error> failures_;
+  std::set<CheckpointName> failed_;
+  std::vector<std::string> warnings_;
+  std::thread thread_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,217 @@
+#include "writeback/checkpoints/shelf.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "writeback/piece.h"
+
+namespace headrace {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Beside each folder. Its lock is there before anything else, and goes last.
+constexpr const char* kTenancyEnding = ".lock";
+constexpr const char* kSealEnding = ".sealed";
+constexpr const char* kKeptEnding = ".sent";
+constexpr const char* kFillingEnding = ".filling";
+
+constexpr std::string_view kShareMark = ".rank-";
+constexpr std::string_view kRestoredMark = ".restored";
+constexpr size_t kFilesAtOnce = 8;
+
+void remove_with_records(const std::string& folder) {
+  for (const char* ending : {kSealEnding, kKeptEnding, kFillingEnding, "", kTenancyEnding})
+    remove_tree(folder + ending);
+}
+
+bool is_intact(const std::string& path, const CheckpointManifest::Item& item) {
+  try {
+    const File file = File::open(path, O_RDONLY);
+    return file.size() == item.size && scan_file(file, item.size) == item.crc;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kCancelled) throw;
+    return false;
+  }
+}
+
+}  // namespace
+
+CheckpointShelf::CheckpointShelf(const std::string& staging, const std::string& place)
+    : folder_(own_staging_folder(staging, "headrace.checkpoints/" + hex(hash_bytes(place)))) {}
+
+std::string CheckpointShelf::share_folder(const CheckpointName& name, uint64_t rank) const {
+  return join_path(folder_, fmt::format("{}{}{}", name.text(), kShareMark, rank));
+}
+
+std::vector<CheckpointShelf::Stored> CheckpointShelf::stored() const {
+  std::vector<Stored> all;
+  for (const std::string& file : names_in(folder_)) {
+    if (!file.ends_with(kTenancyEnding)) continue;
+    const std::string stem = file.substr(0, file.rfind('.'));
+    std::string_view rest;
+    const std::optional<CheckpointName> name = CheckpointName::parse(stem, rest);
+    const auto rank = rest.starts_with(kShareMark)
+                          ? parse_number<uint64_t>(rest.substr(kShareMark.size()))
+                          : std::nullopt;
+    if (name && (rank || rest == kRestoredMark))
+      all.push_back({*name, rank, join_path(folder_, stem)});
+  }
+  std::ranges::stable_sort(all, {}, &Stored::name);
+  return all;
+}
+
+CheckpointShelf::Share CheckpointShelf::begin(CheckpointManifest manifest, uint64_t rank) const {
+  const std::string folder = share_folder(manifest.name, rank);
+  Share share{std::move(manifest), rank, folder, Tenancy::take(folder + kTenancyEnding)};
+  if (!share.tenancy)
+    share.tenancy = Tenancy::share(folder + kTenancyEnding);  // a neighbour looked
+  make_folders(folder);
+  return share;
+}
+
+void CheckpointShelf::seal(Share& share) {
+  std::vector<std::string> folders = {share.folder};
+  std::vector<CheckpointManifest::Item>& files = share.manifest.files;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(share.folder)) {
+    const std::string name(relative_path(share.folder, entry.path().native()));
+    if (lies_in(kCheckpointRecords, name))
+      fail(ErrorKind::kUsage, "the name '{}' is reserved in a checkpoint", kCheckpointRecords);
+    if (entry.is_symlink() || !(entry.is_regular_file() || entry.is_directory()))
+      fail(ErrorKind::kUsage, "a checkpoint holds only files and folders, and '{}' is neither",
+           printable(name));
+    if (entry.is_directory()) {
+      folders.push_back(entry.path());
+    } else {
+      files.push_back({name, share.rank, entry.file_size()});
+    }
+  }
+  std::ranges::sort(files, {}, &CheckpointManifest::Item::name);
+  const std::string record = share.manifest.encode();
+  parallel_for(files.size(), kFilesAtOnce, [&](size_t i) {
+    File::open(join_path(share.folder, files[i].name), O_RDONLY).sync();
+  });
+  for (const std::string& folder : folders) sync_folder(folder);
+  write_file(share.folder + kSealEnding, record);
+}
+
+void CheckpointShelf::add_checksums(Share& share) {
+  bool is_changed = false;
+  for (CheckpointManifest::Item& item : share.manifest.files) {
+    const std::string path = join_path(share.folder, item.name);
+    if (std::error_code absent; fs::file_size(path, absent) != item.size)
+      fail(ErrorKind::kData, "{} was changed or removed after its `with` block had ended", path);
+    if (item.crc) continue;
+    item.crc = scan_file(File::open(path, O_RDONLY), item.size);
+    is_changed = true;
+  }
+  try {
+    if (is_changed) write_file(share.folder + kSealEnding, share.manifest.encode());
+  } catch (const Error&) {
+    return;  // on a full disk the upload must still go on, and a later run can sum again
+  }
+}
+
+void CheckpointShelf::note_sent(Share& share) {
+  if (!share.tenancy) return;
+  const std::string record = share.folder + kSealEnding;
+  if (::rename(record.c_str(), (share.folder + kKeptEnding).c_str()) != 0) ::unlink(record.c_str());
+  share.tenancy.reset();
+}
+
+void CheckpointShelf::discard(Share& share) {
+  remove_with_records(share.folder);
+  share.tenancy.reset();
+}
+
+std::vector<CheckpointShelf::Share> CheckpointShelf::take_over(
+    std::vector<std::string>& warnings) const {
+  std::vector<Share> shares;
+  for (const auto& [name, rank, folder] : stored()) {
+    if (!rank || fs::exists(folder + kKeptEnding)) continue;
+    std::optional<Tenancy> tenancy = Tenancy::take(folder + kTenancyEnding);
+    if (!tenancy || fs::exists(folder + kKeptEnding)) continue;
+    if (!fs::exists(folder + kSealEnding)) {
+      remove_with_records(folder);  // its `with` block never ended
+      continue;
+    }
+    try {
+      shares.push_back({CheckpointManifest::decode(read_file(folder + kSealEnding), name), *rank,
+                        folder, std::move(tenancy)});
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw error.within(folder + kSealEnding);
+      warnings.push_back(fmt::format(
+          "{} is left as it is, and not uploaded, since its record is damaged", folder));
+      ::unlink((folder + kTenancyEnding).c_str());
+    }
+  }
+  return shares;
+}
+
+bool CheckpointShelf::make_room(uint64_t last_bytes) const {
+  std::set<uint64_t> ranks;
+  bool has_uploads = false;
+  for (const auto& [name, rank, folder] : stored()) {
+    const bool is_sealed = fs::exists(folder + kSealEnding);
+    has_uploads |= is_sealed;
+    if (rank) ranks.insert(*rank);
+    if (!is_sealed || last_bytes > 0) continue;
+    try {
+      last_bytes = CheckpointManifest::decode(read_file(folder + kSealEnding), name).bytes();
+    } catch (const Error&) {
+      continue;  // it has just been sent
+    }
+  }
+  // Each rank of the host is about to write.
+  const uint64_t needed = last_bytes * std::max<size_t>(ranks.size(), 1);
+  if (room_on_disk(folder_) >= needed) return true;
+  tidy(std::nullopt);
+  return room_on_disk(folder_) >= needed || !has_uploads;
+}
+
+void CheckpointShelf::tidy(const std::optional<CheckpointName>& name) const {
+  for (const Stored& one : stored()) {
+    if ((name && one.name >= *name) || (one.rank && !fs::exists(one.folder + kKeptEnding)))
+      continue;
+    if (const auto tenancy = Tenancy::take(one.folder + kTenancyEnding))
+      remove_with_records(one.folder);
+  }
+}
+
+CheckpointShelf::Restored CheckpointShelf::restore(const CheckpointManifest& manifest,
+                                                   const std::vector<std::string>& patterns,
+                                                   const CheckpointDestination& destination) const {
+  const std::string folder = join_path(folder_, manifest.name.text().append(kRestoredMark));
+  Restored restored{folder, Tenancy::share(folder + kTenancyEnding)};
+  std::vector<const CheckpointManifest::Item*> wanted;
+  for (const CheckpointManifest::Item& file : manifest.files) {
+    const auto matches = [&](const std::string& pattern) {
+      return ::fnmatch(pattern.c_str(), file.name.c_str(), 0) == 0;
+    };
+    if (patterns.empty() || std::ranges::any_of(patterns, matches)) wanted.push_back(&file);
+  }
+  make_folders(folder);
+  make_folders(folder + kFillingEnding);
+  parallel_for(wanted.size(), kFilesAtOnce, [&](size_t i) {
+    const CheckpointManifest::Item& file = *wanted[i];
+    const std::string path = join_path(folder, file.name);
+    if (is_intact(path, file)) return;
+    // The ranks of a host fetch a file once.
+    const AdvisoryLock turn(join_path(folder + kFillingEnding, hex(hash_bytes(file.name))));
+    if (is_intact(path, file)) return;
+    make_folders(std::string(parent_path(path)));
+    ::unlink(path.c_str());
+    const std::string staged = join_path(share_folder(manifest.name, file.rank), file.name);
+    if (!is_intact(staged, file) || ::link(staged.c_str(), path.c_str()) != 0)
+      destination.download(manifest.name, file, path);
+  });
+  return restored;
+}
+
+}  // namespace headrace

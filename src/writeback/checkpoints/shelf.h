@@ -1,0 +1,63 @@
+#pragma once
+
+#include "writeback/checkpoints/destination.h"
+#include "writeback/tenancy.h"
+
+namespace headrace {
+
+// The checkpoints of one destination in a staging folder, which the ranks of a host share
+// (docs/formats.md). Safe for any thread.
+class CheckpointShelf {
+ public:
+  // One writer's files, held by this process until the destination has them.
+  struct Share {
+    CheckpointManifest manifest;
+    uint64_t rank = 0;
+    std::string folder;
+    std::optional<Tenancy> tenancy;
+  };
+
+  struct Restored {
+    std::string folder;
+    Tenancy tenancy;
+  };
+
+  CheckpointShelf(const std::string& staging, const std::string& place);
+
+  // With an empty folder.
+  Share begin(CheckpointManifest manifest, uint64_t rank) const;
+  // Lists and syncs its files. From then on it survives a crash. Throws kUsage for what is no file.
+  static void seal(Share& share);
+  // Throws kData where a file is not as it was sealed.
+  static void add_checksums(Share& share);
+  static void note_sent(Share& share);
+  static void discard(Share& share);
+
+  // The shares that ended processes have sealed and not sent, oldest first.
+  std::vector<Share> take_over(std::vector<std::string>& warnings) const;
+
+  // Whether a checkpoint like the last would fit. Copies of what was sent make way for it. Also
+  // true where no waiting would help.
+  bool make_room(uint64_t last_bytes) const;
+  // Removes the unused copies of what came before `name`, or all without one.
+  void tidy(const std::optional<CheckpointName>& name) const;
+
+  // The checked files whose names match one of `patterns`, or all: from here where they are intact,
+  // else downloaded.
+  Restored restore(const CheckpointManifest& manifest, const std::vector<std::string>& patterns,
+                   const CheckpointDestination& destination) const;
+
+ private:
+  struct Stored {
+    CheckpointName name;
+    std::optional<uint64_t> rank;  // none for a restored checkpoint
+    std::string folder;
+  };
+
+  std::string share_folder(const CheckpointName& name, uint64_t rank) const;
+  std::vector<Stored> stored() const;
+
+  std::string folder_;
+};
+
+}  // namespace headrace

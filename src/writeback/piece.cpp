@@ -1,0 +1,90 @@
+#include "writeback/piece.h"
+
+#include <fcntl.h>
+#include <sys/statvfs.h>
+
+#include "base/hash.h"
+#include "base/interrupt.h"
+#include "store/writer.h"
+
+namespace headrace {
+namespace {
+
+void read_staged(const File& file, uint64_t offset, std::span<char> into) {
+  size_t count = 0;
+  try {
+    count = file.read_at(offset, into);
+  } catch (const Error& error) {
+    fail(ErrorKind::kData, "a staged file cannot be read: {}", error.what());
+  }
+  if (count < into.size()) fail(ErrorKind::kData, "the staged file {} is cut short", file.name());
+}
+
+File open_staged(const StagedPiece& piece) {
+  try {
+    return File::open(piece.path, O_RDONLY);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    fail(ErrorKind::kData, "the staged file {} is gone", piece.path);
+  }
+}
+
+}  // namespace
+
+uint64_t size_of(std::span<const StagedPiece> pieces) {
+  uint64_t size = 0;
+  for (const StagedPiece& piece : pieces) size += piece.size;
+  return size;
+}
+
+uint32_t scan_file(const File& file, uint64_t size,
+                   const std::function<void(std::string_view)>& take) {
+  uint32_t crc = 0;
+  std::string bytes;
+  for (uint64_t offset = 0; offset < size; offset += bytes.size()) {
+    check_interrupt();
+    bytes.resize(std::min(size - offset, kMiB));
+    read_staged(file, offset, bytes);
+    crc = crc32c(bytes, crc);
+    if (take) take(bytes);
+  }
+  return crc;
+}
+
+void read_pieces(std::span<const StagedPiece> pieces, uint64_t offset, std::span<char> into) {
+  for (const StagedPiece& piece : pieces) {
+    if (offset < piece.size && !into.empty()) {
+      const size_t count = std::min(into.size(), piece.size - offset);
+      read_staged(open_staged(piece), offset, into.first(count));
+      into = into.subspan(count);
+    }
+    offset -= std::min(offset, piece.size);
+  }
+  if (!into.empty()) fail(ErrorKind::kUsage, "the range lies outside its object");
+}
+
+void send_pieces(std::span<const StagedPiece> pieces, Store& store, const std::string& path,
+                 const std::function<void()>& on_progress) {
+  ObjectWriter writer(store, path, size_of(pieces));
+  for (const StagedPiece& piece : pieces) {
+    const uint32_t crc = scan_file(open_staged(piece), piece.size, [&](std::string_view bytes) {
+      writer.append(bytes);
+      on_progress();
+    });
+    if (crc != piece.crc)
+      fail(ErrorKind::kData, "the staged file {} fails its checksum", piece.path);
+  }
+  writer.commit();
+}
+
+uint64_t room_on_disk(const std::string& folder) {
+  struct statvfs disk{};
+  if (::statvfs(folder.c_str(), &disk) != 0) throw file_error(errno, folder);
+  if (disk.f_blocks == 0) return UINT64_MAX / 2;  // it does not tell
+  // The records that free room need some themselves.
+  const uint64_t spare = std::min(64 * kMiB, disk.f_blocks * disk.f_frsize / 16);
+  const uint64_t left = disk.f_bavail * disk.f_frsize;
+  return left - std::min(left, spare);
+}
+
+}  // namespace headrace

@@ -1,0 +1,160 @@
+#include "writeback/staged_store.h"
+
+#include <climits>
+#include <filesystem>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "base/unicode.h"
+#include "store/writer.h"
+
+namespace headrace {
+
+// Never local, since a staged file is not where the origin's would be.
+StoreTraits StagedStore::traits(std::string_view path) const {
+  StoreTraits traits = write_back_.origin().traits(path);
+  traits.is_local = traits.is_daemon = false;
+  return traits;
+}
+
+bool StagedStore::has_emptied(const std::string& folder, const Overlay::Verdict& verdict) {
+  if (!verdict.may_have_emptied) return false;
+  if (traits(folder).has_folders && !verdict.has_lost_marker) return false;
+  try {
+    const ListPage page = list_page(folder, "");
+    return page.entries.empty() && !page.has_marker;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return true;
+  }
+}
+
+// The overlay is asked before the origin, or a change that settles in between would be in neither.
+Entry StagedStore::stat(const std::string& path) {
+  const Overlay::Verdict verdict = write_back_.overlay().about(path);
+  if (verdict.file) return *verdict.file;
+  if (verdict.is_folder) return {Entry::Type::kFolder, {path}};
+  Entry entry = reader_->stat(path);
+  if (entry.type == Entry::Type::kFolder ? !path.empty() && has_emptied(path, verdict)
+                                         : verdict.is_file_removed)
+    fail(ErrorKind::kNotFound, "{}: it has been deleted", url(path));
+  write_back_.overlay().restore_tag(entry);
+  return entry;
+}
+
+ListPage StagedStore::list_page(const std::string& folder, const std::string& /*from*/) {
+  const Overlay& overlay = write_back_.overlay();
+  const Overlay::Verdict own = overlay.about(folder);
+  const std::map<std::string, Overlay::Verdict> verdicts = overlay.about_all_in(folder);
+  ListPage page;
+  try {
+    page = reader_->list_whole(folder);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound || !own.is_folder) throw;
+  }
+  page.has_marker = own.has_marker || (page.has_marker && !own.has_lost_marker);
+  std::erase_if(page.entries, [&](const Entry& entry) {
+    const auto found = verdicts.find(entry.object.path);
+    if (found == verdicts.end()) return false;
+    const Overlay::Verdict& verdict = found->second;
+    if (entry.type != Entry::Type::kFolder) return verdict.file || verdict.is_file_removed;
+    return verdict.is_folder || has_emptied(entry.object.path, verdict);
+  });
+  for (Entry& entry : page.entries) overlay.restore_tag(entry);
+  for (const auto& [path, verdict] : verdicts) {
+    if (verdict.file) page.entries.push_back(*verdict.file);
+    if (verdict.is_folder) page.entries.push_back({Entry::Type::kFolder, {path}});
+  }
+  return page;
+}
+
+void StagedStore::read(std::shared_ptr<const Read> read) {
+  struct Passed {
+    std::unordered_map<const Object*, Overlay::Source> sources;
+    std::vector<size_t> numbers;
+  };
+  const auto passed = std::make_shared<Passed>();
+  std::vector<Range> ranges;
+  for (size_t i = 0; i < read->ranges.size(); ++i) {
+    const Range& range = read->ranges[i];
+    const auto [known, is_new] = passed->sources.try_emplace(range.object);
+    Overlay::Source& source = known->second;
+    if (is_new) source = write_back_.overlay().source_of(*range.object);
+    if (!source.staged) {
+      passed->numbers.push_back(i);
+      ranges.push_back({source.sent ? &*source.sent : range.object, range.offset, range.into});
+      continue;
+    }
+    readers_.submit(read->next_use, [read, i, change = source.staged] {
+      std::optional<Error> failure;
+      try {
+        read_pieces(change->pieces, read->ranges[i].offset, read->ranges[i].into);
+      } catch (const std::exception&) {
+        failure = current_error();
+      }
+      read->on_end(i, {failure ? &*failure : nullptr});
+    });
+  }
+  for (auto& [object, source] : passed->sources) source.staged.reset();
+  if (ranges.empty()) return;
+  reader_->read(read->passed_on(std::move(ranges), [read, passed](size_t i, Outcome outcome) {
+    read->on_end(passed->numbers[i], outcome);
+  }));
+}
+
+Change StagedStore::copy_of(const Entry& file, std::string path) {
+  const std::shared_ptr<const Change> staged = write_back_.overlay().source_of(file.object).staged;
+  return Change::put(
+      std::move(path),
+      staged ? staged->pieces
+             : std::vector{stage_copy(write_back_.disk(), *this, file.object, 0, file.object.size)},
+      file.tag);
+}
+
+bool StagedStore::takes_name(const std::string& path) const {
+  return is_utf8(path) || write_back_.origin().traits(path).is_local;
+}
+
+void StagedStore::require_plain_name(const std::string& path) const {
+  constexpr size_t kLongestPath = 1024;
+  if (!takes_name(path)) fail(ErrorKind::kUsage, "the name '{}' is not UTF-8", printable(path));
+  const size_t longest_part = traits(path).has_folders ? NAME_MAX : kLongestPath;
+  for (const std::string_view part : split(path, '/')) {
+    if (part.empty() || part == "." || part.size() > longest_part || path.size() > kLongestPath)
+      fail(ErrorKind::kUsage, "the name '{}' is too long, or has an empty part", printable(path));
+  }
+}
+
+void StagedStore::require_writable(const std::string& path, bool is_folder) {
+  const StoreTraits own = traits(path);
+  if (!own.can_write) fail(ErrorKind::kDenied, "{} cannot be written", url(path));
+  require_plain_name(path);
+  if (!own.has_folders) return;
+  // This also finds a link that leads out of the root.
+  std::string there = path;
+  std::string absent;
+  std::optional<Entry> entry;
+  while (!(entry = stat_if_there(*this, there)) && !there.empty())
+    absent = std::exchange(there, std::string(parent_path(there)));
+  if (entry && (entry->type == Entry::Type::kFolder) != (is_folder || there != path))
+    fail(ErrorKind::kUsage, "{} is a {}, and this store has no file and folder of one name",
+         url(there), entry->type == Entry::Type::kFolder ? "folder" : "file");
+  if (const Store& origin = write_back_.origin();
+      !absent.empty() && origin.traits(absent).is_local) {
+    if (std::error_code none; std::filesystem::is_symlink(origin.url(absent), none) &&
+                              !std::filesystem::exists(origin.url(absent), none))
+      fail(ErrorKind::kDenied, "{} is a link that leads nowhere", url(absent));
+  }
+}
+
+StagedPiece stage_copy(StagingDisk& disk, Store& store, const Object& object, uint64_t offset,
+                       uint64_t size, const std::function<void(std::string_view)>& watch) {
+  Draft draft(disk, size);
+  read_in_turn(store, object, offset, size, [&](std::string_view bytes) {
+    draft.append(bytes);
+    if (watch) watch(bytes);
+  });
+  return draft.seal();
+}
+
+}  // namespace headrace

@@ -1,0 +1,126 @@
+#include "writeback/staging_disk.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+#include "base/interrupt.h"
+#include "base/path.h"
+
+namespace headrace {
+namespace {
+
+// A writer gives up when nothing has moved for so long: with uploads to wait for, and with only
+// other unfinished files in its way.
+constexpr std::chrono::seconds kPatienceForUploads{120};
+constexpr std::chrono::seconds kPatienceForWriters{5};
+
+constexpr uint64_t kFlushedAtOnce = 8 * kMiB;
+
+}  // namespace
+
+StagingDisk::Claim::Claim(StagingDisk& disk, std::string path, uint64_t bytes)
+    : disk_(disk), path_(std::move(path)), bytes_(bytes) {
+  const std::lock_guard lock(disk_.mutex_);
+  disk_.used_ += bytes_;
+}
+
+StagingDisk::Claim::~Claim() {
+  if (!disk_.is_closed_) ::unlink(path_.c_str());
+  const std::lock_guard lock(disk_.mutex_);
+  disk_.used_ -= bytes_;
+  disk_.note_progress();
+  disk_.freed_.notify_all();
+}
+
+void StagingDisk::Claim::grow_to(uint64_t bytes) {
+  if (bytes <= bytes_) return;
+  const uint64_t more = bytes - bytes_;
+  const uint64_t size = disk_.size_.value_or(UINT64_MAX);
+  for (const auto started = Clock::now();;) {
+    const uint64_t on_disk = room_on_disk(disk_.folder_);
+    std::unique_lock lock(disk_.mutex_);
+    const uint64_t used = disk_.used_;
+    if (more <= on_disk && used + more <= size) {
+      disk_.used_ += more;
+      bytes_ = bytes;
+      return;
+    }
+    lock.unlock();
+    if (bytes > std::min(size, on_disk + used))
+      fail(ErrorKind::kFull, "the staging folder {} has room for only {}", disk_.folder_,
+           format_size(std::min(size, on_disk + used)));
+    const bool has_uploads = disk_.hurry_uploads_();
+    if (Clock::now() - std::max(started, disk_.last_progress_.load()) >
+        (has_uploads ? kPatienceForUploads : kPatienceForWriters))
+      fail(
+          ErrorKind::kFull, "the staging folder {} is full, {}", disk_.folder_,
+          has_uploads ? "and its uploads do not advance" : "of files that are still being written");
+    check_interrupt();
+    lock.lock();
+    disk_.freed_.wait_for(lock, kInterruptInterval, [&] { return disk_.used_ < used; });
+  }
+}
+
+std::shared_ptr<StagingDisk::Claim> StagingDisk::claim_new() {
+  return std::make_shared<Claim>(*this, join_path(folder_, hex(unpredictable_number()) + ".data"),
+                                 0);
+}
+
+uint64_t StagingDisk::used() const {
+  const std::lock_guard lock(mutex_);
+  return used_;
+}
+
+Draft::Draft(StagingDisk& disk, uint64_t expected_size)
+    : disk_(&disk),
+      claim_(disk.claim_new()),
+      file_(File::open(claim_->path(), O_CREAT | O_EXCL | O_RDWR)) {
+  claim_->grow_to(expected_size);
+}
+
+void Draft::move_to_new_file(uint64_t size) {
+  Draft copy(*disk_, size);
+  scan_file(file_, size, [&](std::string_view bytes) { copy.append(bytes); });
+  copy.failure_ = failure_;
+  *this = std::move(copy);
+}
+
+void Draft::write(uint64_t offset, std::string_view bytes) {
+  if (offset < sealed_) move_to_new_file(size_);
+  const uint64_t end = offset + bytes.size();
+  claim_->grow_to(end);
+  if (offset < size_) crc_.reset();
+  file_.write_at(offset, bytes);
+  disk_->note_progress();
+  if (crc_) crc_ = crc32c(bytes, *crc_);
+  size_ = std::max(size_, end);
+  if (size_ >= flushed_ + kFlushedAtOnce) {
+    file_.start_sync(flushed_, size_ - flushed_);
+    flushed_ = size_;
+  }
+}
+
+void Draft::shorten(uint64_t size) {
+  if (size < size_) move_to_new_file(size);
+}
+
+size_t Draft::read(uint64_t offset, std::span<char> into) const {
+  return file_.read_at(offset, into.first(std::min(into.size(), size_ - std::min(size_, offset))));
+}
+
+StagedPiece Draft::seal() {
+  if (failure_) throw Error(*failure_);
+  if (!crc_) crc_ = scan_file(file_, size_);
+  try {
+    file_.sync();
+    if (sealed_ == 0) sync_folder(disk_->folder());
+  } catch (const Error& error) {
+    failure_ = error;
+    throw;
+  }
+  sealed_ = size_;
+  return {claim_->path(), size_, *crc_, claim_};
+}
+
+}  // namespace headrace

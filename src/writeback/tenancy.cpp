@@ -1,0 +1,65 @@
+#include "writeback/tenancy.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/fork.h"
+#include "base/host.h"
+#include "base/interrupt.h"
+#include "base/path.h"
+#include "store/url.h"
+
+namespace headrace {
+
+Tenancy::Tenancy(void* mapping) : mapping_(mapping, Release{fork_generation()}) {}
+
+void Tenancy::Release::operator()(void* mapping) const {
+  if (generation == fork_generation()) ::munmap(mapping, 1);
+}
+
+// A mapping keeps the lock alive as a descriptor would, but it can be kept from children.
+std::optional<Tenancy> Tenancy::attempt(const std::string& path, int operation) {
+  const ForkBarrier barrier;
+  for (;;) {
+    const File file = File::open(path, O_CREAT | O_RDWR);
+    if (::flock(file.descriptor(), operation | LOCK_NB) != 0) {
+      if (errno == EWOULDBLOCK) return std::nullopt;
+      throw file_error(errno, path)
+          .within("staging needs a local disk, on which files can be locked");
+    }
+    struct stat status{};
+    if (::fstat(file.descriptor(), &status) == 0 && status.st_nlink == 0) continue;
+    void* mapping = ::mmap(nullptr, 1, PROT_NONE, MAP_SHARED, file.descriptor(), 0);
+    if (mapping == MAP_FAILED) throw file_error(errno, path);
+    ::madvise(mapping, 1, MADV_DONTFORK);
+    return Tenancy(mapping);
+  }
+}
+
+std::optional<Tenancy> Tenancy::take(const std::string& path) { return attempt(path, LOCK_EX); }
+
+Tenancy Tenancy::share(const std::string& path) {
+  for (;; interruptible_sleep(kInterruptInterval / 10)) {
+    if (std::optional<Tenancy> tenancy = attempt(path, LOCK_SH)) return std::move(*tenancy);
+  }
+}
+
+std::string own_staging_folder(const std::string& folder, const std::string& name) {
+  const Url url = Url::parse(folder.empty() ? state_folder() : folder);
+  if (url.scheme != "file")
+    fail(ErrorKind::kUsage, "staging needs a local folder, not {}", redacted(folder));
+  std::string own = join_path(url.path, name);
+  make_folders(std::string(parent_path(own)));
+  if (::mkdir(own.c_str(), 0700) != 0 && errno != EEXIST) throw file_error(errno, own);
+  for (std::string_view above = own; above != "/";) {
+    above = parent_path(above);
+    sync_folder(std::string(above));
+  }
+  return own;
+}
+
+}  // namespace headrace

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace headrace {
+
+// Says that something in a staging folder is in use. It ends with its process, and a forked child
+// does not inherit it, so a data worker that outlives its trainer holds nothing up.
+class Tenancy {
+ public:
+  // Nothing while another holds the file at `path`, which is made if need be.
+  static std::optional<Tenancy> take(const std::string& path);
+  // Waits for one who has taken it, but not for others who share it.
+  static Tenancy share(const std::string& path);
+
+ private:
+  struct Release {
+    uint64_t generation;
+    void operator()(void* mapping) const;
+  };
+
+  explicit Tenancy(void* mapping);
+  static std::optional<Tenancy> attempt(const std::string& path, int operation);
+
+  std::unique_ptr<void, Release> mapping_;
+};
+
+// `name` in the user's `folder`, made for this user alone. An empty `folder` is the state folder.
+std::string own_staging_folder(const std::string& folder, const std::string& name);
+
+}  // namespace headrace
