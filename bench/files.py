@@ -44,50 +44,63 @@ def mount_command(peer: str, endpoint: str, folder: Path, cache: Path) -> list[s
 
 
 @contextmanager
-def mounted(setup: Setup, peer: str, endpoint: str) -> Iterator[Path]:
+def mounted(peer: str, endpoint: str, scratch: Path) -> Iterator[Path]:
     keys = {"AWSACCESSKEYID": "benchmark", "AWSSECRETACCESSKEY": "benchmark"}
-    with tempfile.TemporaryDirectory(dir=setup.folder) as scratch:
-        folder, cache = Path(scratch, "mount"), Path(scratch, "cache")
-        folder.mkdir()
-        cache.mkdir()
-        with subprocess.Popen(
-            mount_command(peer, endpoint, folder, cache),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | keys,
-        ) as process:
-            try:
-                while f" {folder} " not in Path("/proc/self/mounts").read_text():
-                    if process.poll() is not None:
-                        raise SystemExit(f"{peer} does not mount")
-                    time.sleep(0.02)
-                yield folder
-            finally:
-                subprocess.run(["fusermount3", "-uz", folder], check=False)
+    folder, cache = scratch / "mount", scratch / "cache"
+    folder.mkdir(exist_ok=True)
+    cache.mkdir(exist_ok=True)
+    with subprocess.Popen(
+        mount_command(peer, endpoint, folder, cache),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | keys,
+    ) as process:
+        try:
+            while f" {folder} " not in Path("/proc/self/mounts").read_text():
+                if process.poll() is not None:
+                    raise SystemExit(f"{peer} does not mount")
+                time.sleep(0.02)
+            yield folder
+        finally:
+            subprocess.run(["fusermount3", "-uz", folder], check=False)
 
 
-def read_in_turn(root: Path, sizes: dict[str, int], seed: int) -> tuple[float, list[str]]:
-    """One reader, as in a DataLoader's worker. The seconds for all, and those that it has read."""
-    names = random.Random(seed).sample(list(sizes), len(sizes))
-    paths = [f"{root}/{name}" for name in names]
-    started, count = time.perf_counter(), 0
-    while count < len(names) and time.perf_counter() - started < LONGEST_PASS_SECONDS:
-        with open(paths[count], "rb") as file:  # noqa: PTH123
-            if len(file.read()) != sizes[names[count]]:
-                raise SystemExit(f"{paths[count]} has the wrong size")
-        count += 1
-    return (time.perf_counter() - started) * len(names) / count, names[:count]
-
-
-def two_passes(root: Path, sizes: dict[str, int]) -> Result:
-    started = time.perf_counter()
-    if sum(len(files) for _, _, files in os.walk(root)) != len(sizes):
-        raise SystemExit(f"{root} has the wrong files")
-    listing = time.perf_counter() - started
-    first, names = read_in_turn(root, sizes, 1)
+def evict(folder: Path) -> None:
     os.sync()
-    second, _ = read_in_turn(root, {name: sizes[name] for name in names}, 2)
-    return {"listing": listing, "first": first, "second": second * len(sizes) / len(names)}
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+class Reader:
+    """One, as in a DataLoader's worker. Its times are for all the files."""
+
+    def __init__(self, root: Path, sizes: dict[str, int]) -> None:
+        self.root, self.sizes, self.names = root, sizes, list(sizes)
+        self.order = random.Random(0)
+
+    def walk(self) -> float:
+        started = time.perf_counter()
+        if sum(len(files) for _, _, files in os.walk(self.root)) != len(self.sizes):
+            raise SystemExit(f"{self.root} has the wrong files")
+        return time.perf_counter() - started
+
+    def read(self, buffering: int = -1) -> float:
+        """After a pass that was cut short, later ones take only its files."""
+        self.order.shuffle(self.names)
+        paths = [self.root / name for name in self.names]
+        started, count = time.perf_counter(), 0
+        while count < len(paths) and time.perf_counter() - started < LONGEST_PASS_SECONDS:
+            with paths[count].open("rb", buffering) as file:
+                if len(file.read()) != self.sizes[self.names[count]]:
+                    raise SystemExit(f"{paths[count]} has the wrong size")
+            count += 1
+        seconds = time.perf_counter() - started
+        del self.names[count:]
+        return seconds * len(self.sizes) / count
+
+    def passes(self) -> Result:
+        return {"walk": self.walk(), "first": self.read(), "second": self.read()}
 
 
 def run_mount(setup: Setup) -> list[Figure]:
@@ -95,14 +108,23 @@ def run_mount(setup: Setup) -> list[Figure]:
     sizes = {str(path.relative_to(local)): path.stat().st_size for path in local.glob("*/*")}
 
     def through(peer: str, endpoint: str) -> Result:
-        with mounted(setup, peer, endpoint) as folder:
-            return two_passes(folder, sizes)
+        with tempfile.TemporaryDirectory(dir=setup.folder) as scratch:
+            with mounted(peer, endpoint, Path(scratch)) as folder:
+                reader = Reader(folder, sizes)
+                result = reader.passes()
+                if peer != "headrace":
+                    return result
+                result["unbuffered"] = reader.read(buffering=0)
+            evict(Path(scratch))
+            with mounted(peer, endpoint, Path(scratch)):
+                reader.walk()
+                return result | {"disk": reader.read()}
 
     def from_disk() -> Result:
-        for name in sizes:
-            with (local / name).open("rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        return two_passes(local, sizes)
+        evict(local)
+        reader = Reader(local, sizes)
+        result = reader.passes()
+        return result | {"unbuffered": reader.read(buffering=0), "disk": result["first"]}
 
     with minio(setup) as address, running("relay", address, "--rtt", "30ms") as far:
         if not boto3.client("s3").list_objects_v2(Bucket="public", Prefix="files/")["KeyCount"]:
@@ -113,20 +135,31 @@ def run_mount(setup: Setup) -> list[Figure]:
         results = setup.interleave(cases | {"control": cases["headrace"], "local": from_disk})
 
     ours = results["headrace"]
-    speed_ups = [ratios(results[peer], ours, "first") for peer in ("rclone", "s3fs")]
-    better = list(map(min, *speed_ups))
-    second = ratios(ours, results["local"], "second")
+    better = list(map(min, *(ratios(results[peer], ours, "first") for peer in ("rclone", "s3fs"))))
+    second_passes = {
+        "disk": "both from the disk",
+        "second": "both in the page cache",
+        "unbuffered": "the same with buffering=0",
+    }
     return [
         Figure("first pass at 30 ms: the better peer's time over ours", better, "x", at_least=3),
-        Figure("second pass: our time over that of local files", second, "x", at_most=1.5),
         *(
-            Figure(f"control, {part} pass", ratios(results["control"], ours, part), "x")
-            for part in ("first", "second")
+            Figure(
+                f"second pass over local files, {words}",
+                ratios(ours, results["local"], part),
+                "x",
+                at_most=1.5,
+            )
+            for part, words in second_passes.items()
+        ),
+        *(
+            Figure(f"control: {part}", ratios(results["control"], ours, part), "x")
+            for part in ("first", *second_passes)
         ),
         *(
             Figure(f"{name}: {part}", column(results[name], part), "s")
             for name in ("headrace", "rclone", "s3fs", "local")
-            for part in ("listing", "first", "second")
+            for part in results[name][0]
         ),
     ]
 

@@ -4,19 +4,18 @@
 
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <climits>
 #include <system_error>
 
+#include "base/host.h"
 #include "base/interrupt.h"
+#include "cli/fuse_requests.h"
 
 namespace headrace::cli {
 namespace {
 
-// Each request that waits for the store has a thread.
-constexpr unsigned kRequestsAtOnce = 256;
 // Any signal interrupts a request, and few programs expect EINTR from a file. So only a request
 // that hangs gives way.
 constexpr std::chrono::milliseconds kInterruptibleAfter{700};
@@ -60,21 +59,20 @@ struct FuseSession::Operations {
   static void answer(fuse_req_t request, const Work& work, Kind kind = Kind::kUsual) {
     FuseSession& self = own(request);
     const InterruptScope scope([&, started = Clock::now()] {
-      if (fuse_session_exited(self.session_) != 0 ||
+      if (self.is_stopping_.load() ||
           (kind != Kind::kClose && Clock::now() - started > kInterruptibleAfter &&
            fuse_req_interrupted(request) != 0))
         throw_cancelled();
     });
     try {
-      work(self.files_);
+      work(*self.files_);
     } catch (const std::system_error& refusal) {
       fuse_reply_err(request, refusal.code().value());
     } catch (const std::exception&) {
       const Error error = current_error();
       const bool is_cancelled = error.kind() == ErrorKind::kCancelled;
       if (!is_cancelled) self.options_.log(error.what());
-      const bool is_io =
-          is_cancelled ? fuse_session_exited(self.session_) != 0 : kind == Kind::kRead;
+      const bool is_io = is_cancelled ? self.is_stopping_.load() : kind == Kind::kRead;
       fuse_reply_err(request, is_io ? EIO : errno_of(error.kind()));
     }
   }
@@ -95,7 +93,7 @@ struct FuseSession::Operations {
     struct stat status{};
     status.st_ino = attributes.number;
     status.st_mode = (attributes.is_folder ? S_IFDIR | 0555 : S_IFREG | 0444) |
-                     (self.files_.is_writable() ? 0200 : 0);
+                     (self.files_->is_writable() ? 0200 : 0);
     status.st_nlink = attributes.is_linked ? 1 : 0;  // for a folder, 1 means "not counted"
     std::tie(status.st_uid, status.st_gid) = kOwner;
     status.st_size = static_cast<off_t>(attributes.size);
@@ -109,28 +107,29 @@ struct FuseSession::Operations {
 
   // With the number 0, the kernel remembers that there is no such name.
   static fuse_entry_param entry_of(const FuseSession& self, const Attributes& attributes) {
-    const double lifetime = seconds(self.options_.refresh);
+    const double lifetime = seconds(self.refresh_);
     return {attributes.number, 0, status_of(self, attributes), lifetime, lifetime};
   }
 
   static void reply_entry(fuse_req_t request, const Attributes& attributes) {
     FuseSession& self = own(request);
     const fuse_entry_param entry = entry_of(self, attributes);
-    if (fuse_reply_entry(request, &entry) != 0) self.files_.forget(attributes.number, 1);
+    if (fuse_reply_entry(request, &entry) != 0) self.files_->forget(attributes.number, 1);
   }
 
   static void reply_status(fuse_req_t request, fuse_ino_t number) {
     const FuseSession& self = own(request);
-    const struct stat status = status_of(self, self.files_.attributes_of(number));
-    fuse_reply_attr(request, &status, seconds(self.options_.refresh));
+    const struct stat status = status_of(self, self.files_->attributes_of(number));
+    fuse_reply_attr(request, &status, seconds(self.refresh_));
   }
 
   static void init(void* /*self*/, fuse_conn_info* connection) {
     // Other content is another inode, so the kernel need never check its pages.
-    connection->want &= ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO);
+    connection->want &= ~FUSE_CAP_AUTO_INVAL_DATA;
+    connection->want &= ~(FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_SPLICE_READ);
     connection->want |= connection->capable & FUSE_CAP_PARALLEL_DIROPS;
-    connection->max_background = kRequestsAtOnce / 2;
-    connection->congestion_threshold = kRequestsAtOnce / 2;
+    connection->max_background = FuseRequests::kAtOnce / 2;
+    connection->congestion_threshold = FuseRequests::kAtOnce / 2;
   }
 
   static void lookup(fuse_req_t request, fuse_ino_t folder, const char* name) {
@@ -140,7 +139,7 @@ struct FuseSession::Operations {
   }
 
   static void forget(fuse_req_t request, fuse_ino_t number, uint64_t references) {
-    own(request).files_.forget(number, references);
+    own(request).files_->forget(number, references);
     fuse_reply_none(request);
   }
 
@@ -215,8 +214,9 @@ struct FuseSession::Operations {
     answer(
         request,
         [&](FileSystem& files) {
-          const auto bytes = std::make_unique_for_overwrite<char[]>(size);
-          fuse_reply_buf(request, bytes.get(), files.read(number, offset, {bytes.get(), size}));
+          files.read(number, offset, size, [&](std::string_view bytes) {
+            fuse_reply_buf(request, bytes.data(), bytes.size());
+          });
         },
         Kind::kRead);
   }
@@ -347,12 +347,25 @@ struct FuseSession::Operations {
 
 void FuseSession::require_support() {}
 
-FuseSession::FuseSession(FileSystem& files, FuseOptions options)
-    : files_(files), options_(std::move(options)) {
+FileSystemOptions FuseSession::with_notices(FileSystemOptions files) {
+  files.on_stale = [this](InodeNumber folder, const std::string& name) {
+    invalidate(folder, name);
+  };
+  files.give_to_kernel = [this](InodeNumber file, std::string_view bytes) { store(file, bytes); };
+  files.kernel_bytes = usable_memory() / 4;
+  return files;
+}
+
+FuseSession::FuseSession(FuseOptions options, std::shared_ptr<Store> store, WriteBack* write_back,
+                         FileSystemOptions files)
+    : options_(std::move(options)),
+      refresh_(files.refresh),
+      requests_(std::make_shared<FuseRequests>()),
+      files_(std::in_place, std::move(store), write_back, with_notices(std::move(files))) {
   std::array<std::string, 3> words = {
       "headrace", "-o",
       fmt::format("fsname={},subtype=headrace,noatime,{}{}", as_mount_option(options_.source),
-                  files_.is_writable() ? "rw" : "ro",
+                  files_->is_writable() ? "rw" : "ro",
                   options_.allows_others ? ",allow_other,default_permissions" : "")};
   std::array<char*, 3> pointers = {words[0].data(), words[1].data(), words[2].data()};
   fuse_args arguments = FUSE_ARGS_INIT(pointers.size(), pointers.data());
@@ -360,9 +373,8 @@ FuseSession::FuseSession(FileSystem& files, FuseOptions options)
   session_ = fuse_session_new(&arguments, &operations, sizeof operations, this);
   fuse_opt_free_args(&arguments);
   if (session_ == nullptr) fail(ErrorKind::kIo, "libfuse does not start");
-  fuse_set_signal_handlers(session_);
+
   if (fuse_session_mount(session_, options_.folder.c_str()) != 0) {
-    fuse_remove_signal_handlers(session_);
     fuse_session_destroy(session_);
     fail(ErrorKind::kIo,
          "cannot mount on {}; that needs /dev/fuse, and root or fusermount3 (the package fuse3)",
@@ -371,39 +383,36 @@ FuseSession::FuseSession(FileSystem& files, FuseOptions options)
 }
 
 FuseSession::~FuseSession() {
-  is_serving_ = false;
-  // An invalidation may be waiting for a folder's lock, which an unanswered request holds.
-  fuse_buf request{};
-  for (pollfd device{fuse_session_fd(session_), POLLIN, 0}; is_invalidating_;) {
-    if (::poll(&device, 1, 10) <= 0) continue;
-    fuse_session_reset(session_);
-    const int size = fuse_session_receive_buf(session_, &request);
-    fuse_session_exit(session_);
-    if (size > 0) fuse_session_process_buf(session_, &request);
-  }
-  std::free(request.mem);
-  fuse_session_unmount(session_);
+  is_stopping_ = true;
   invalidations_.stop();
-  fuse_remove_signal_handlers(session_);  // a second signal ends the process at once
+  const std::lock_guard lock(notifying_);
+  fuse_session_unmount(session_);
   fuse_session_destroy(session_);
 }
 
 void FuseSession::serve() {
-  const std::unique_ptr<fuse_loop_config, void (*)(fuse_loop_config*)> loop(fuse_loop_cfg_create(),
-                                                                            fuse_loop_cfg_destroy);
-  fuse_loop_cfg_set_max_threads(loop.get(), kRequestsAtOnce);
-  fuse_loop_cfg_set_idle_threads(loop.get(), kRequestsAtOnce / 4);
-  if (const int result = fuse_session_loop_mt(session_, loop.get()); result < 0)
-    throw file_error(-result, options_.folder);
+  requests_->serve(session_, [this] {
+    is_stopping_ = true;
+    // A notice may be waiting for a lock in the kernel, which a request holds that is yet to be
+    // taken.
+    return std::unique_lock(notifying_, std::try_to_lock).owns_lock();
+  });
 }
 
 // Never from a request's own thread: the kernel may hold the folder's lock until that is answered.
 void FuseSession::invalidate(InodeNumber folder, const std::string& name) {
   invalidations_.after({}, [this, folder, name] {
-    is_invalidating_ = true;
-    if (is_serving_) fuse_lowlevel_notify_inval_entry(session_, folder, name.c_str(), name.size());
-    is_invalidating_ = false;
+    const std::shared_lock lock(notifying_);
+    if (!is_stopping_)
+      fuse_lowlevel_notify_inval_entry(session_, folder, name.c_str(), name.size());
   });
+}
+
+void FuseSession::store(InodeNumber file, std::string_view bytes) {
+  fuse_bufvec content{.count = 1};
+  content.buf[0] = {.size = bytes.size(), .mem = const_cast<char*>(bytes.data())};
+  const std::shared_lock lock(notifying_);
+  if (!is_stopping_) fuse_lowlevel_notify_store(session_, file, 0, &content, FUSE_BUF_NO_SPLICE);
 }
 
 }  // namespace headrace::cli
@@ -417,14 +426,14 @@ void FuseSession::require_support() {
        "this build cannot mount; install libfuse3-dev (3.12 or later) and build again");
 }
 
-FuseSession::FuseSession(FileSystem& files, FuseOptions options)
-    : files_(files), options_(std::move(options)) {
+FuseSession::FuseSession(FuseOptions options, std::shared_ptr<Store> /*store*/,
+                         WriteBack* /*write_back*/, FileSystemOptions files)
+    : options_(std::move(options)), refresh_(files.refresh) {
   require_support();
 }
 
 FuseSession::~FuseSession() = default;
 void FuseSession::serve() {}
-void FuseSession::invalidate(InodeNumber /*folder*/, const std::string& /*name*/) {}
 
 }  // namespace headrace::cli
 

@@ -147,14 +147,8 @@ void mount(const MountArguments& arguments) {
   }
 
   {
-    FuseSession* serving = nullptr;
-    options.on_stale = [&](InodeNumber parent, const std::string& name) {
-      serving->invalidate(parent, name);
-    };
-    FileSystem files(reader, write_back ? &*write_back : nullptr, options);
-    FuseSession session(files, {folder, redacted(arguments.source), options.refresh,
-                                arguments.allows_others, warn});
-    serving = &session;
+    FuseSession session({folder, redacted(arguments.source), arguments.allows_others, warn}, reader,
+                        write_back ? &*write_back : nullptr, options);
     log.info("mounted {} on {}", redacted(arguments.source), folder);
     fmt::print("{}\n", folder);
     std::fflush(stdout);

@@ -1,6 +1,6 @@
 #include "mount/block_cache.h"
 
-#include <cstring>
+#include <bit>
 
 #include "base/bytes.h"
 #include "base/interrupt.h"
@@ -11,6 +11,12 @@ namespace {
 // A round trip's worth at a modest rate, and still little to waste on a read of one page.
 constexpr uint64_t kBlockBytes = 256 * kKiB;
 constexpr uint64_t kBytesBesideABlock = 512;
+
+// With few different sizes, malloc finds a freed one quickly.
+uint64_t memory_of_block(uint64_t size) {
+  const uint64_t step = std::max<uint64_t>(std::bit_floor(size) / 8, 1);
+  return divide_up(size, step) * step + kBytesBesideABlock;
+}
 
 uint64_t block_size_of(const Object& object) {
   return object.size <= BlockCache::kSmallFile ? BlockCache::kSmallFile : kBlockBytes;
@@ -44,17 +50,20 @@ void BlockCache::take_out(Block& block) {
 
 void BlockCache::drop(Block& block) {
   take_out(block);
-  held_ -= block.size + kBytesBesideABlock;
-  if (block.guessed) guessed_ -= block.size + kBytesBesideABlock;
+  held_ -= memory_of_block(block.size);
+  if (block.guessed) guessed_ -= memory_of_block(block.size);
   blocks_.erase(blocks_.find(block.key));
 }
 
 void BlockCache::put_away(Block& block) {
   if (!block.has_ended || block.readers > 0) return;
-  if (block.failure) {
+  // The kernel has those bytes now, and memory that is used again costs no page faults.
+  if (block.failure || (block.was_cached && block.served >= block.size)) {
     drop(block);
   } else if (block.guessed) {
-    block.in_guesses = guesses_.emplace(Clock::now() + *block.guessed, &block);
+    const bool may_go = block.guessed->is_left_to_cache && !block.was_cached;
+    block.in_guesses =
+        guesses_.emplace(Clock::now() + (may_go ? Duration() : block.guessed->lifetime), &block);
   } else {
     block.in_read = read_.insert(read_.end(), &block);
   }
@@ -63,7 +72,7 @@ void BlockCache::put_away(Block& block) {
 // Null where there is no room just now.
 BlockCache::Block* BlockCache::add(const Object& object, uint64_t offset, const Guess* guess) {
   const uint64_t size = std::min(block_size_of(object), object.size - offset);
-  const uint64_t cost = size + kBytesBesideABlock;
+  const uint64_t cost = memory_of_block(size);
   while (guess != nullptr &&
          static_cast<double>(guessed_ + cost) > guess->share * static_cast<double>(budget_)) {
     if (guesses_.empty() || guesses_.begin()->first > Clock::now()) return nullptr;
@@ -74,9 +83,9 @@ BlockCache::Block* BlockCache::add(const Object& object, uint64_t offset, const 
     drop(read_.empty() ? *guesses_.begin()->second : *read_.front());
   }
   const std::string key = block_key(object, offset);
-  auto bytes = std::make_unique_for_overwrite<char[]>(size);
+  auto bytes = std::make_unique_for_overwrite<char[]>(cost - kBytesBesideABlock);
   Block& block = blocks_[key] = {key, offset, size, std::move(bytes)};
-  if (guess != nullptr) block.guessed = guess->lifetime;
+  if (guess != nullptr) block.guessed = *guess;
   held_ += cost;
   guessed_ += guess != nullptr ? cost : 0;
   ++on_their_way_;
@@ -93,7 +102,7 @@ void BlockCache::start(const Object& object, std::vector<Block*> blocks, uint64_
     const std::lock_guard lock(mutex_);
     Block& block = *blocks[i];
     block.has_ended = true;
-    block.is_near = outcome.was_cached;
+    block.was_cached = outcome.was_cached;
     if (outcome.error != nullptr) block.failure = *outcome.error;
     put_away(block);
     --on_their_way_;
@@ -118,14 +127,20 @@ uint64_t BlockCache::fetch_ahead(const Object& object, uint64_t begin, uint64_t 
   return std::min(offset, object.size);
 }
 
+bool BlockCache::is_unread(const Object& object) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = blocks_.find(block_key(object, 0));
+  return found != blocks_.end() && found->second.guessed;
+}
+
 void BlockCache::wait_until_fewer(size_t count) {
   std::unique_lock lock(mutex_);
   interruptible_wait(changed_, lock, [&] { return on_their_way_ < count; });
 }
 
 // It holds one block at a time, so readers cannot wait for each other's room.
-BlockCache::Source BlockCache::read_block(const Object& object, uint64_t offset,
-                                          std::span<char>& into) {
+BlockCache::Source BlockCache::read_block(const Object& object, uint64_t offset, uint64_t end,
+                                          const Take& take) {
   const uint64_t begin = offset - offset % block_size_of(object);
   const std::string key = block_key(object, begin);
   Block* block = nullptr;
@@ -140,12 +155,12 @@ BlockCache::Source BlockCache::read_block(const Object& object, uint64_t offset,
   take_out(*block);
   ++block->readers;
   const bool was_guessed = std::exchange(block->guessed, std::nullopt).has_value();
-  if (was_guessed) guessed_ -= block->size + kBytesBesideABlock;
+  if (was_guessed) guessed_ -= memory_of_block(block->size);
   const auto let_go = [&](Block* held) {
     if (!lock.owns_lock()) lock.lock();
     --held->readers;
     put_away(*held);
-    if (held_ + kSmallFile + kBytesBesideABlock > budget_) changed_.notify_all();
+    if (held_ + memory_of_block(kSmallFile) > budget_) changed_.notify_all();
   };
   const std::unique_ptr<Block, decltype(let_go)> reading(block, let_go);
   if (is_new) {
@@ -155,20 +170,26 @@ BlockCache::Source BlockCache::read_block(const Object& object, uint64_t offset,
   }
   interruptible_wait(changed_, lock, [&] { return block->has_ended; });
   if (block->failure) throw Error(*block->failure);
+  const size_t count = std::min(end, begin + block->size) - offset;
+  block->served += count;
   lock.unlock();
-  const size_t count = std::min<uint64_t>(into.size(), begin + block->size - offset);
-  std::memcpy(into.data(), &block->bytes[offset - begin], count);
-  into = into.subspan(count);
-  if (block->is_near || (!is_new && !was_guessed)) return Source::kNear;
+  take({&block->bytes[offset - begin], count});
+  if (!is_new && !was_guessed) return Source::kHeld;
   return is_new ? Source::kMissing : Source::kAhead;
 }
 
-BlockCache::Source BlockCache::read(const Object& object, uint64_t offset, std::span<char> into) {
-  const uint64_t end = offset + into.size();
+BlockCache::Source BlockCache::read(const Object& object, uint64_t offset, uint64_t size,
+                                    const Take& take) {
+  const uint64_t end = offset + size;
   const uint64_t second = (offset / block_size_of(object) + 1) * block_size_of(object);
-  if (second < end) fetch_ahead(object, second, end, {1, std::chrono::seconds(10)});
-  const Source source = read_block(object, offset, into);
-  while (!into.empty()) read_block(object, end - into.size(), into);
+  if (end <= second) return read_block(object, offset, end, take);
+  fetch_ahead(object, second, end, {1, std::chrono::seconds(10)});
+  std::string joined;
+  joined.reserve(size);
+  const auto append = [&](std::string_view bytes) { joined += bytes; };
+  const Source source = read_block(object, offset, end, append);
+  while (joined.size() < size) read_block(object, offset + joined.size(), end, append);
+  take(joined);
   return source;
 }
 

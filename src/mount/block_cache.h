@@ -17,26 +17,31 @@ class BlockCache {
   static constexpr uint64_t kLeastBudget = 4 * kSmallFile;
 
   enum class Source : uint8_t {
-    kNear,     // read before, or cached on this host
-    kAhead,    // fetched from afar, before it was asked for
-    kMissing,  // fetched from afar for this read
+    kHeld,     // it was read before
+    kAhead,    // it was fetched before it was asked for
+    kMissing,  // it was fetched for this read
   };
 
   // How a block that nobody has asked for yet is held.
   struct Guess {
-    double share;       // of the budget, for all such blocks
-    Duration lifetime;  // from then on it makes way for other guesses
+    double share;                   // of the budget, for all such blocks
+    Duration lifetime;              // from then on it makes way for other guesses
+    bool is_left_to_cache = false;  // if it comes from afar, it does so at once
   };
 
   BlockCache(Store& store, uint64_t budget) : store_(store), budget_(budget) {}
   ~BlockCache();
 
-  // Fills `into`, which lies within the object, or throws. Open to interrupts. The source is that
-  // of the first block.
-  Source read(const Object& object, uint64_t offset, std::span<char> into);
+  using Take = std::function<void(std::string_view)>;
+
+  // Gives a range within the object to `take`, in one piece, or throws. Open to interrupts. The
+  // source is that of the first block.
+  Source read(const Object& object, uint64_t offset, uint64_t size, const Take& take);
 
   // Starts on the blocks of [begin, end) as far as there is room, and returns where it stopped.
   uint64_t fetch_ahead(const Object& object, uint64_t begin, uint64_t end, Guess guess);
+  // Whether the first block was fetched ahead, and nobody has read it since.
+  bool is_unread(const Object& object) const;
   // Until fewer than `count` blocks are on their way. Open to interrupts.
   void wait_until_fewer(size_t count);
 
@@ -52,9 +57,10 @@ class BlockCache {
     uint64_t offset = 0;
     uint64_t size = 0;
     std::unique_ptr<char[]> bytes;
-    std::optional<Duration> guessed;  // until it is read
+    std::optional<Guess> guessed;  // until it is read
     bool has_ended = false;
-    bool is_near = false;
+    bool was_cached = false;  // on this host
+    uint64_t served = 0;
     std::optional<Error> failure;
     size_t readers = 0;
     // It is in one of these just when it has ended and has no readers.
@@ -62,7 +68,7 @@ class BlockCache {
     std::optional<Guesses::iterator> in_guesses;
   };
 
-  Source read_block(const Object& object, uint64_t offset, std::span<char>& into);
+  Source read_block(const Object& object, uint64_t offset, uint64_t end, const Take& take);
   void start(const Object& object, std::vector<Block*> blocks, uint64_t priority);
 
   // These need the lock.

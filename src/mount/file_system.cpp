@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "base/interrupt.h"
 #include "base/path.h"
 
 namespace headrace {
@@ -27,7 +28,27 @@ FileSystem::FileSystem(std::shared_ptr<Store> store, WriteBack* write_back,
       listings_(*store_, options.refresh, memory_for_listings(options)),
       blocks_(*store_, options.memory - memory_for_listings(options) -
                            (is_writable() ? options.memory_for_uploads() : 0)),
-      prefetcher_(listings_, blocks_, options.cache_bytes) {}
+      prefetcher_(listings_, blocks_, options.cache_bytes,
+                  [this](const Object& file) { offer_to_kernel(file); }) {}
+
+// Only where it is read-only, since there an inode never gets other bytes.
+void FileSystem::offer_to_kernel(const Object& file) {
+  const std::optional<InodeNumber> number = inodes_.number_of(file.path);
+  if (!number || is_writable() || bytes_given_ + file.size > options_.kernel_bytes) return;
+  bytes_given_ += file.size;
+  giver_.submit(0, [this, file, number] {
+    const InterruptScope scope([this] {
+      if (closing_) throw_cancelled();
+    });
+    try {
+      if (closing_ || inodes_.at(*number).entry.object != file || !blocks_.is_unread(file)) return;
+      blocks_.read(file, 0, file.size,
+                   [&](std::string_view bytes) { options_.give_to_kernel(*number, bytes); });
+    } catch (const std::exception&) {
+      return;  // whoever reads it will hear what is wrong
+    }
+  });
+}
 
 std::string FileSystem::path_of(InodeNumber folder, std::string_view name) const {
   if (name.size() > NAME_MAX) refuse_with(ENAMETOOLONG);
@@ -79,22 +100,24 @@ void FileSystem::report_stale(const std::string& path) {
     options_.on_stale(*number, std::string(file_name(path)));
 }
 
-size_t FileSystem::read(InodeNumber file, uint64_t offset, std::span<char> into) {
+void FileSystem::read(InodeNumber file, uint64_t offset, uint64_t size,
+                      const BlockCache::Take& take) {
   for (;;) {
     const Inodes::Inode inode = inodes_.at(file);
     if (inode.open) {
+      std::string bytes(size, '\0');
       const std::lock_guard lock(inode.open->mutex);
-      return inode.open->draft.read(offset, into);
+      return take({bytes.data(), inode.open->draft.read(offset, bytes)});
     }
     const Object& object = inode.entry.object;
-    if (offset >= object.size || into.empty()) return 0;
-    const std::span<char> wanted = into.first(std::min(into.size(), object.size - offset));
+    if (offset >= object.size || size == 0) return take({});
+    const uint64_t count = std::min(size, object.size - offset);
     try {
-      if (inode.read_ahead) inode.read_ahead->follow(blocks_, object, offset, wanted.size());
-      const BlockCache::Source source = blocks_.read(object, offset, wanted);
-      if (offset == 0 && store_->traits(object.path).can_list)
-        prefetcher_.note_read(object, source);
-      return wanted.size();
+      if (inode.read_ahead) inode.read_ahead->follow(blocks_, object, offset, count);
+      const bool may_prefetch = offset == 0 && store_->traits(object.path).can_list;
+      const BlockCache::Source source = blocks_.read(object, offset, count, take);
+      if (may_prefetch) prefetcher_.note_read(object, source);
+      return;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kChanged && error.kind() != ErrorKind::kNotFound) throw;
       // This mount may just have moved it or written it anew.

@@ -16,6 +16,11 @@ struct FileSystemOptions {
   std::function<void(InodeNumber, const std::string&)> on_stale = [](InodeNumber,
                                                                      const std::string&) {};
 
+  // Puts a whole file into the kernel's page cache, where reading it costs no request. It is given
+  // files that were fetched ahead, up to `kernel_bytes` in all, and may block.
+  std::function<void(InodeNumber, std::string_view)> give_to_kernel;
+  uint64_t kernel_bytes = 0;
+
   static constexpr uint64_t kLeastMemory = 8 * kMiB;
   uint64_t memory_for_uploads() const { return memory / 4; }
 };
@@ -33,6 +38,8 @@ class FileSystem {
   // Paths are relative to the root of `store`. Without a write-back it is read-only.
   FileSystem(std::shared_ptr<Store> store, WriteBack* write_back, FileSystemOptions options);
 
+  ~FileSystem() { closing_ = true; }
+
   // Each Attributes from these four is a reference, until forget().
   std::optional<Attributes> look_up(InodeNumber folder, std::string_view name);
   // Without a wait. Nothing where it is gone, and the number 0 where it takes a look_up().
@@ -44,8 +51,8 @@ class FileSystem {
 
   Attributes attributes_of(InodeNumber number) const { return inodes_.attributes_of(number); }
   std::vector<Name> list(InodeNumber folder);
-  // Fills `into`, or less where the file ends. Returns the count.
-  size_t read(InodeNumber file, uint64_t offset, std::span<char> into);
+  // Calls `take` once with the bytes, which are fewer where the file ends, or throws.
+  void read(InodeNumber file, uint64_t offset, uint64_t size, const BlockCache::Take& take);
 
   void open_for_writing(InodeNumber file, bool truncates);
   void write(InodeNumber file, uint64_t offset, std::string_view bytes);
@@ -67,6 +74,7 @@ class FileSystem {
   std::string writable_path(InodeNumber folder, std::string_view name) const;
   std::optional<Entry> find(const std::string& path);
   bool is_empty(const std::string& folder);
+  void offer_to_kernel(const Object& file);
   void report_stale(const std::string& path);
   void collect_fresh(const Entry& entry, std::vector<Entry>& tree);
   void keep_if_emptied(const std::string& folder);
@@ -77,8 +85,11 @@ class FileSystem {
   std::shared_ptr<Store> store_;
   ListingCache listings_;
   BlockCache blocks_;
-  Prefetcher prefetcher_;
   Inodes inodes_;
+  uint64_t bytes_given_ = 0;  // the prefetcher's
+  std::atomic<bool> closing_{false};
+  TaskPool giver_{"hr-give", 1};
+  Prefetcher prefetcher_;
   std::shared_mutex names_;  // a commit shares it; what removes or moves a name takes it alone
 };
 

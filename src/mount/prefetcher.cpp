@@ -19,8 +19,8 @@ constexpr size_t kMostVisits = 1 << 16;
 constexpr std::chrono::seconds kQuietAfter{30};
 constexpr std::chrono::seconds kVisitedAgainAfter{60};
 
-constexpr BlockCache::Guess kHeldInMemory{0.625, std::chrono::seconds(60)};
-constexpr BlockCache::Guess kLeftToTheCache{0.125, {}};
+constexpr double kPrefetchedShare = 0.625;
+constexpr std::chrono::seconds kPrefetchedHeld{60};
 
 int64_t cost_of(const Object& file) {
   return static_cast<int64_t>(std::max(file.size, kLeastCost));
@@ -61,7 +61,7 @@ void Prefetcher::note_read(const Object& file, BlockCache::Source source) {
   credit_ = std::min(credit_, kMostCredit);
   if (const auto found = visits_.find(folder); found != visits_.end() && !found->second.ended)
     found->second.read.emplace(file_name(file.path));
-  if (source == BlockCache::Source::kNear) return;
+  if (source == BlockCache::Source::kHeld) return;
   earned_.notify_one();
   if (credit_ <= 0 || folders_.empty() || std::exchange(is_working_, true)) return;
   lock.unlock();
@@ -134,9 +134,10 @@ bool Prefetcher::visit(const std::string& folder) {
       const bool was_read = own.read.contains(std::string(file_name(file.path)));
       lock.unlock();
       if (was_read) break;
-      if (blocks_.fetch_ahead(file, 0, file.size, has_cache ? kLeftToTheCache : kHeldInMemory) >
+      if (blocks_.fetch_ahead(file, 0, file.size, {kPrefetchedShare, kPrefetchedHeld, has_cache}) >
           0) {
         cache_left_ -= has_cache ? file.size : 0;
+        on_fetch_(file);
         break;
       }
       // There is room again when something has arrived or has been read.

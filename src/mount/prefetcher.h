@@ -9,13 +9,18 @@
 namespace headrace {
 
 // Fetches the small files of folders in which small files are being read, and then of those
-// folders' siblings, since a shuffled epoch will come to them all. Reads that went far earn it the
+// folders' siblings, since a shuffled epoch will come to them all. Reads earn it the
 // bytes that it may fetch, so it stops when they do. Safe for any thread.
 class Prefetcher {
  public:
-  // So many bytes can wait in a cache behind `blocks`, and need not be held in memory.
-  Prefetcher(ListingCache& listings, BlockCache& blocks, uint64_t cache_bytes)
-      : listings_(listings), blocks_(blocks), cache_left_(cache_bytes) {}
+  // So many bytes can wait in a cache behind `blocks`, and need not be held in memory. `on_fetch`
+  // hears of each file that it has started on.
+  Prefetcher(ListingCache& listings, BlockCache& blocks, uint64_t cache_bytes,
+             std::function<void(const Object&)> on_fetch)
+      : listings_(listings),
+        blocks_(blocks),
+        cache_left_(cache_bytes),
+        on_fetch_(std::move(on_fetch)) {}
   ~Prefetcher() { closing_ = true; }
 
   void note_read(const Object& file, BlockCache::Source source);
@@ -38,6 +43,7 @@ class Prefetcher {
   ListingCache& listings_;
   BlockCache& blocks_;
   uint64_t cache_left_;  // the worker's
+  std::function<void(const Object&)> on_fetch_;
   std::atomic<bool> closing_{false};
   std::mutex mutex_;
   std::condition_variable earned_;

@@ -33,11 +33,12 @@ class Kernel {
     return hold(*found);
   }
 
-  std::string read(InodeNumber file) {
-    std::string bytes(files_.attributes_of(file).size + 1, '\0');
-    bytes.resize(files_.read(file, 0, bytes));
-    return bytes;
+  std::string read(InodeNumber file, uint64_t offset, uint64_t size) {
+    std::string copy;
+    files_.read(file, offset, size, [&](std::string_view bytes) { copy = bytes; });
+    return copy;
   }
+  std::string read(InodeNumber file) { return read(file, 0, files_.attributes_of(file).size + 1); }
 
   Tree tree(const std::string& folder = "") {
     Tree all;
@@ -231,13 +232,11 @@ TEST(ConcurrentMount, ASlowFailingStoreGives32ReadersTrueBytesOrAnError) {
     Kernel kernel(mount.files);
     const InodeNumber file = kernel.at(std::to_string(reader % 2));
     const std::string& content = contents[reader % 2];
-    std::string bytes(100 * kKiB, '\0');
-    for (uint64_t offset = mix(reader) % content.size(), left = 12; left > 0;
-         --left, offset += bytes.size()) {
+    constexpr uint64_t kPiece = 100 * kKiB;
+    for (uint64_t piece = 0; piece < 12; ++piece) {
+      const uint64_t offset = (mix(reader) % content.size() + piece * kPiece) % content.size();
       try {
-        const size_t count = mount.files.read(file, offset % content.size(), bytes);
-        ASSERT_TRUE(bytes.substr(0, count) ==
-                    content.substr(offset % content.size(), bytes.size()));
+        ASSERT_TRUE(kernel.read(file, offset, kPiece) == content.substr(offset, kPiece));
         ++good;
       } catch (const Error&) {
         ++failed;
@@ -259,11 +258,10 @@ TEST(ConcurrentMount, ManyRandomReadersFetchEachBlockOnce) {
   mount.sandbox.write("file", content);
   parallel_for(300, 64, [&](size_t handle) {
     Kernel kernel(mount.files);
-    std::string page(4 * kKiB, '\0');
+    constexpr uint64_t kPage = 4 * kKiB;
     for (uint64_t i = 0; i < 5; ++i) {
-      const uint64_t offset = mix(handle * 5 + i) % (content.size() / page.size()) * page.size();
-      mount.files.read(kernel.at("file"), offset, page);
-      ASSERT_TRUE(page == content.substr(offset, page.size()));
+      const uint64_t offset = mix(handle * 5 + i) % (content.size() / kPage) * kPage;
+      ASSERT_TRUE(kernel.read(kernel.at("file"), offset, kPage) == content.substr(offset, kPage));
     }
   });
   EXPECT_EQ(fetched.size(), 32U);
@@ -275,12 +273,10 @@ TEST(ConcurrentMount, ReadsAheadOnlyOfOneWhoReadsInTurn) {
   mount.sandbox.write("file", std::string(32 * kMiB, 'x'));
   Kernel kernel(mount.files);
   const InodeNumber file = kernel.at("file");
-  std::string bytes(128 * kKiB, '\0');
-  for (const uint64_t offset : {31 * kMiB, 29 * kMiB, 30 * kMiB})
-    mount.files.read(file, offset, bytes);
+  constexpr uint64_t kPiece = 128 * kKiB;
+  for (const uint64_t offset : {31 * kMiB, 29 * kMiB, 30 * kMiB}) kernel.read(file, offset, kPiece);
   EXPECT_LT(mount.files.bytes_in_blocks(), kMiB);
-  for (uint64_t offset = 0; offset < 2 * kMiB; offset += bytes.size())
-    mount.files.read(file, offset, bytes);
+  for (uint64_t offset = 0; offset < 2 * kMiB; offset += kPiece) kernel.read(file, offset, kPiece);
   EXPECT_GT(mount.files.bytes_in_blocks(), 12 * kMiB);
 }
 
