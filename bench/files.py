@@ -228,8 +228,9 @@ def run_checkpoint(setup: Setup) -> list[Figure]:
             "s3://public/run", staging=scratch, keep=1, storage_options={"endpoint_url": endpoint}
         ) as checkpoints,
     ):
-        cases = {"ours": partial(staged, checkpoints), "local": synced_write}
-        results = setup.interleave({**cases, "control": synced_write})
+        results = setup.interleave(
+            {"ours": partial(staged, checkpoints), "local": synced_write, "control": synced_write}
+        )
     shutil.rmtree(scratch)
     ours, local = results["ours"], results["local"]
     name = "600 MB at 50 MB/s: the stall over that of a synced local write"

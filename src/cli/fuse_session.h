@@ -11,7 +11,6 @@ class FuseRequests;
 struct FuseOptions {
   std::string folder;
   std::string source;  // as `mount` and `df` show it
-
   bool allows_others = false;
   std::function<void(std::string_view)> log;
 };

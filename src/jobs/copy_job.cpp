@@ -21,7 +21,6 @@ namespace headrace {
 namespace {
 
 // Read at a time, in several requests at once.
-constexpr uint64_t kPiece = 16 * kMiB;
 
 // Each holds a piece and several parts, and has requests of its own in parallel.
 constexpr size_t kLargeFilesAtOnce = 4;
@@ -143,11 +142,10 @@ CopyReport copy(const CopyRequest& request, const Progress& progress) {
       return;
     }
     ObjectWriter writer(*target, path, item.object.size);
-    for (uint64_t offset = 0; offset < item.object.size; offset += kPiece) {
-      const uint64_t size = std::min(kPiece, item.object.size - offset);
-      writer.append(read_now(*item.store, item.object, offset, size));
-      progress(done += size, total);
-    }
+    read_in_turn(*item.store, item.object, 0, item.object.size, [&](std::string_view piece) {
+      writer.append(piece);
+      progress(done += piece.size(), total);
+    });
     writer.commit();
     if (const std::optional<Entry> written = stat_if_allowed(*target, path))
       journal.add(item, written->object);

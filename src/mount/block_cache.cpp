@@ -127,10 +127,16 @@ uint64_t BlockCache::fetch_ahead(const Object& object, uint64_t begin, uint64_t 
   return std::min(offset, object.size);
 }
 
-bool BlockCache::is_unread(const Object& object) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = blocks_.find(block_key(object, 0));
-  return found != blocks_.end() && found->second.guessed;
+bool BlockCache::arrives_unread(const Object& object) {
+  const std::string key = block_key(object, 0);
+  bool is_unread = false;
+  std::unique_lock lock(mutex_);
+  interruptible_wait(changed_, lock, [&] {
+    const auto found = blocks_.find(key);
+    is_unread = found != blocks_.end() && found->second.guessed;
+    return !is_unread || found->second.has_ended;
+  });
+  return is_unread;
 }
 
 void BlockCache::wait_until_fewer(size_t count) {

@@ -40,8 +40,9 @@ class BlockCache {
 
   // Starts on the blocks of [begin, end) as far as there is room, and returns where it stopped.
   uint64_t fetch_ahead(const Object& object, uint64_t begin, uint64_t end, Guess guess);
-  // Whether the first block was fetched ahead, and nobody has read it since.
-  bool is_unread(const Object& object) const;
+  // Waits for a small file that is being fetched ahead. False where it is not, or somebody wants
+  // it.
+  bool arrives_unread(const Object& object);
   // Until fewer than `count` blocks are on their way. Open to interrupts.
   void wait_until_fewer(size_t count);
 

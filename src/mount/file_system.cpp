@@ -41,7 +41,8 @@ void FileSystem::offer_to_kernel(const Object& file) {
       if (closing_) throw_cancelled();
     });
     try {
-      if (closing_ || inodes_.at(*number).entry.object != file || !blocks_.is_unread(file)) return;
+      if (closing_ || inodes_.at(*number).entry.object != file || !blocks_.arrives_unread(file))
+        return;
       blocks_.read(file, 0, file.size,
                    [&](std::string_view bytes) { options_.give_to_kernel(*number, bytes); });
     } catch (const std::exception&) {
@@ -58,12 +59,19 @@ std::string FileSystem::path_of(InodeNumber folder, std::string_view name) const
 }
 
 std::optional<Attributes> FileSystem::look_up(InodeNumber folder, std::string_view name) {
-  const std::string path = path_of(folder, name);
-  const uint64_t stamp = inodes_.stamp();
-  return inodes_.bind(path, listings_.find(path), stamp);
+  for (;;) {
+    const std::string path = path_of(folder, name);
+    const uint64_t stamp = inodes_.stamp();
+    const std::optional<Entry> found = listings_.find(path);
+    const std::shared_lock lock(names_);
+    if (path_of(folder, name) == path)
+      return inodes_.bind(path, found, stamp);  // else it has moved
+  }
 }
 
 std::optional<Attributes> FileSystem::glimpse(InodeNumber folder, std::string_view name) {
+  const std::shared_lock lock(names_, std::try_to_lock);
+  if (!lock) return Attributes();
   const std::string path = path_of(folder, name);
   const uint64_t stamp = inodes_.stamp();
   const ListingCache::Glimpse seen = listings_.glimpse(path);

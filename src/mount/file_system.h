@@ -76,6 +76,9 @@ class FileSystem {
   bool is_empty(const std::string& folder);
   void offer_to_kernel(const Object& file);
   void report_stale(const std::string& path);
+  // Only where `is_still_meant` holds under the lock.
+  void move(const std::string& from, const std::string& to, bool may_replace,
+            const std::function<bool()>& is_still_meant);
   void collect_fresh(const Entry& entry, std::vector<Entry>& tree);
   void keep_if_emptied(const std::string& folder);
 

@@ -155,9 +155,10 @@ void FileSystem::remove(InodeNumber folder, std::string_view name) {
 
 void FileSystem::remove_folder(InodeNumber folder, std::string_view name) {
   if (!is_writable()) refuse_with(EROFS);
+  is_empty(path_of(folder, name));  // so that the listing is at hand under the lock
+  std::unique_lock lock(names_);
   const std::string path = path_of(folder, name);
   if (!is_empty(path)) refuse_with(ENOTEMPTY);
-  std::unique_lock lock(names_);
   write_back_->apply({{Change::Kind::kRemoveFolder, path}});
   listings_.note(path, std::nullopt);
   inodes_.unlink(path);
@@ -177,8 +178,24 @@ void FileSystem::collect_fresh(const Entry& entry, std::vector<Entry>& tree) {
 
 void FileSystem::rename(InodeNumber folder, std::string_view name, InodeNumber new_folder,
                         std::string_view new_name, bool may_replace) {
-  const std::string to = writable_path(new_folder, new_name);
-  const std::string from = path_of(folder, name);
+  // The kernel lets a folder above them move meanwhile.
+  for (;;) {
+    const std::string to = writable_path(new_folder, new_name);
+    const std::string from = path_of(folder, name);
+    const auto is_still_meant = [&] {
+      return path_of(folder, name) == from && path_of(new_folder, new_name) == to;
+    };
+    try {
+      return move(from, to, may_replace, is_still_meant);
+    } catch (const std::exception&) {
+      const std::shared_lock lock(names_);
+      if (is_still_meant()) throw;
+    }
+  }
+}
+
+void FileSystem::move(const std::string& from, const std::string& to, bool may_replace,
+                      const std::function<bool()>& is_still_meant) {
   if (!staged_->takes_name(to)) refuse_with(EILSEQ);
   if (from == to) return;
   for (const InodeNumber open : inodes_.open_in(from)) commit(open);
@@ -196,8 +213,9 @@ void FileSystem::rename(InodeNumber folder, std::string_view name, InodeNumber n
   std::map<std::string, Change> copies;
   const auto copy_tree = [&] {
     tree.clear();
-    collect_fresh(source->type == Entry::Type::kFile ? find(from).value_or(*source) : *source,
-                  tree);
+    const std::optional<Entry> top = find(from);
+    if (!top) refuse_with(ENOENT);
+    collect_fresh(*top, tree);
     for (const Entry& entry : tree) {
       const std::string path = to + entry.object.path.substr(from.size());
       if (path.size() > kLongestPath) refuse_with(ENAMETOOLONG);
@@ -212,6 +230,7 @@ void FileSystem::rename(InodeNumber folder, std::string_view name, InodeNumber n
   };
   copy_tree();
   std::unique_lock lock(names_);
+  if (!is_still_meant()) refuse_with(ESTALE);
   for (const InodeNumber open : inodes_.open_in(from)) {
     if (!inodes_.at(open).is_stored) refuse_with(EBUSY);  // it was made since the commits above
   }

@@ -212,9 +212,9 @@ std::vector<Entry> ListingCache::list(const std::string& path, bool is_needed) {
 
 bool ListingCache::is_empty(const std::string& path) {
   std::unique_lock lock(mutex_);
-  const std::shared_ptr<Folder> folder = listed(path, false, lock);
-  // One that was too large to list stays so, but one that was listed may have been emptied since.
-  return folder->entries.empty() && (!folder->is_large || folder->is_fresh());
+  std::shared_ptr<Folder> folder = listed(path, false, lock);
+  if (folder->is_large && !folder->is_fresh()) folder = listed(path, true, lock);
+  return folder->entries.empty();
 }
 
 void ListingCache::note(const std::string& path, std::optional<Entry> entry) {

@@ -1,5 +1,6 @@
 #include "node/writer_node.h"
 
+#include "base/hash.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "store/hr/remote_writes.h"
@@ -31,7 +32,9 @@ StagedPiece WriterNode::stage(std::string_view bytes) {
   return draft.seal();
 }
 
-void WriterNode::apply(Change change) {
+void WriterNode::apply(Change change, const std::function<void()>& check) {
+  const std::lock_guard turn(turns_[hash_bytes(change.path) % turns_.size()]);
+  if (check) check();
   // Else "a" and "a/b" could both be acknowledged for a store that can have only one.
   std::unique_lock lock(names_, std::defer_lock);
   if (!is_write_through_ && store_->traits(change.path).has_folders) lock.lock();
@@ -77,7 +80,7 @@ std::string WriterNode::answer(std::string_view route, std::string_view request)
     if (!is_export) apply({Change::Kind::kMakeFolder, path});
   } else if (route == wire::kRemove || route == wire::kRemoveFolder) {
     const auto kind = route == wire::kRemove ? Change::Kind::kRemove : Change::Kind::kRemoveFolder;
-    if (const std::optional<Change> removal = removal_of(path, kind)) write_back_.apply({*removal});
+    if (const std::optional<Change> removal = removal_of(path, kind)) apply(*removal);
   } else if (route == wire::kPart) {
     const std::string upload(in.text());
     const uint64_t number = in.number();

@@ -21,8 +21,9 @@ class WriterNode {
   // For a route of wire::kWriteRoutes.
   std::string answer(std::string_view route, std::string_view request);
 
-  // Throws where the origin is known to refuse it, as things are at that moment.
-  void apply(Change change);
+  // Throws where the origin is known to refuse it, as things are at that moment. No
+  // other change of its path comes between `check` and it.
+  void apply(Change change, const std::function<void()>& check = nullptr);
 
   // A removal of that kind, or nothing where it is known to be needless. Throws where it is barred.
   std::optional<Change> removal_of(const std::string& path, Change::Kind kind);
@@ -33,6 +34,7 @@ class WriterNode {
   void commit(const std::string& path, const std::string& upload, uint64_t parts);
 
   bool is_write_through_;
+  std::array<std::mutex, 256> turns_;  // by path
   std::mutex names_;
   WriteBack write_back_;
   std::shared_ptr<StagedStore> store_;

@@ -104,6 +104,7 @@ void WriteBack::recover() {
     overlay_.add(shared);
     queue_.add(shared, {});
   }
+  queue_.hold_all_removals();
   if (!open.empty())
     options_.log(fmt::format("taking up {} staged changes of an earlier run", open.size()));
 }

@@ -274,6 +274,18 @@ def test_closing_after_an_outage_has_passed_uploads(cloud, faulty, make):
     assert found(make(cloud.folder)) == saved(1)
 
 
+@only("minio")
+def test_one_that_is_refused_does_not_hold_later_ones_back(cloud, make):
+    checkpoints = make(cloud.folder)
+    with checkpoints.write(1) as folder:
+        write_files(folder, {"/".join(["n" * 200] * 6): b"its key is too long"})
+    with contextlib.suppress(hr.Error):
+        save(checkpoints, 2)
+    with pytest.raises(hr.Error, match="step 1 stays staged"):
+        checkpoints.close()
+    assert found(make(cloud.folder)) == saved(2)
+
+
 def test_a_job_may_make_a_second_set_while_the_first_is_alive(job, make):
     job(2)
     for step in (1, 2):

@@ -18,7 +18,7 @@ import numpy as np
 import pytest
 
 import headrace as hr
-from clouds import only
+from clouds import cannot_run, only
 from clusters import Cluster
 from samples import encoded, flipped, npy, payload, picture, write_files, write_tar
 from servers import headrace, wait_until
@@ -276,7 +276,7 @@ def test_a_slow_failing_store_gives_32_readers_true_bytes_or_eio(cloud, counted,
 
     def read(number):
         outcomes = []
-        for name in random.Random(number).sample(sorted(files), 4) + [f"{number}.bin"]:
+        for name in [*random.Random(number).sample(sorted(files), 4), f"{number}.bin"]:
             try:
                 outcomes.append((mounted / name).read_bytes() == files[name])
             except OSError as error:
@@ -449,6 +449,21 @@ def test_writing_through_waits_for_the_origin(cloud, counted, mount):
     faulty.fault = lambda request: "503" if request.startswith(b"PUT") else None
     assert errno_of(lambda: (mounted / "file").write_text("second")) == "EIO"
     wait_until(lambda: (mounted / "file").read_text() == "first")
+
+
+@pytest.mark.parametrize("flags", [[], ["--allow-other"]])
+def test_other_users_read_only_when_allowed_and_never_write(data, mount, flags):
+    if os.getuid() != 0:
+        cannot_run("acting as another user needs root")
+    folder = os.open(mount(data, "--writable", *flags).folder, os.O_PATH)
+
+    def works(command):
+        path = f"/proc/self/fd/{folder}/empty"
+        done = subprocess.run([command, path], user=65534, pass_fds=[folder], capture_output=True)
+        return done.returncode == 0
+
+    assert [works("cat"), works("unlink")] == [bool(flags), False]
+    os.close(folder)
 
 
 def test_torch_saves_and_loads(mount, tmp_path):

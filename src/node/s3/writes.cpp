@@ -1,6 +1,5 @@
 #include "node/s3/writes.h"
 
-#include "base/hash.h"
 #include "base/text.h"
 #include "net/crypto.h"
 #include "store/rest/documents.h"
@@ -70,17 +69,16 @@ std::pair<StagedPiece, PayloadSums> Writes::stage_body(Call& call) {
   return {draft.seal(), std::move(sums)};
 }
 
-void Writes::apply(const Request& request, Change change) {
-  const std::lock_guard turn(turns_[hash_bytes(change.path) % turns_.size()]);
+void Writes::apply(const Request& request, const Change& change) {
   const bool must_match = request.head.headers.contains("if-match");
-  if (must_match || request.head.headers.contains("if-none-match")) {
+  writer_.apply(change, [&] {
+    if (!must_match && !request.head.headers.contains("if-none-match")) return;
     std::optional<Entry> there = stat_if_there(store_, change.path);
     if (there && (there->type == Entry::Type::kFolder) != change.is_of_folder()) there.reset();
     if (!there && must_match) throw Refusal(404, "NoSuchKey", "there is no object to match");
     if (there && judge_conditions(request.head, *there, "") != 200)
       throw Refusal(412, "PreconditionFailed", "a condition of the request does not hold");
-  }
-  writer_.apply(std::move(change));
+  });
 }
 
 Reply Writes::put_object(Call& call) {
@@ -144,7 +142,7 @@ Reply Writes::delete_object(Call& call) {
   keep_bucket(request.bucket);
   if (auto removal =
           writer_.removal_of(path_of_key(request.bucket, request.key), removal_for(request.key)))
-    apply(request, std::move(*removal));
+    apply(request, *removal);
   return {204};
 }
 

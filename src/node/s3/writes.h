@@ -32,14 +32,13 @@ class Writes {
   std::pair<StagedPiece, PayloadSums> stage_body(Call& call);
   Entry copy_source(const Request& request);
   // If the request's conditions hold for what is there.
-  void apply(const Request& request, Change change);
+  void apply(const Request& request, const Change& change);
 
   void keep_bucket(const std::string& bucket);
 
   WriterNode& writer_;
   StagedStore& store_;
   BucketCheck require_bucket_;
-  std::array<std::mutex, 256> turns_;        // by path: a condition holds until its change is made
   std::array<std::mutex, 256> completions_;  // by upload: a retry waits for the first try
   std::mutex mutex_;
   std::set<std::string> kept_buckets_;

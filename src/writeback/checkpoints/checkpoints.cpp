@@ -84,8 +84,12 @@ std::string Checkpoints::begin(uint64_t step) {
     admitter_.submit(0, [this] { admit_writers(); });
   // It counts even if this rank fails here, so that the ranks' next attempts have one name.
   const uint64_t attempt = ++attempts_[step];
-  const CheckpointManifest share{{step, is_writer() ? meeting_.run() : own_run_, attempt},
-                                 writers()};
+  unannounced_.emplace_back(step, attempt);
+  const std::string& run = is_writer() ? meeting_.run() : own_run_;
+  unannounced_.pop_back();
+  for (const auto& [earlier, number] : std::exchange(unannounced_, {}))
+    sender_.withdraw({{{earlier, run, number}, writers()}, options_.rank});
+  const CheckpointManifest share{{step, run, attempt}, writers()};
   try {
     if (is_writer()) wait_for_room();
     open_ = shelf_.begin(share, options_.rank);

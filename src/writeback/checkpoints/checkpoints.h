@@ -53,6 +53,8 @@ class Checkpoints {
   Meeting meeting_;
   std::string own_run_;                    // where this rank does not write
   std::map<uint64_t, uint64_t> attempts_;  // by step
+  // Steps and attempts that failed before this rank knew its run. The others wait to hear of them.
+  std::vector<std::pair<uint64_t, uint64_t>> unannounced_;
   std::optional<CheckpointShelf::Share> open_;
   std::optional<CheckpointShelf::Restored> restored_;
   uint64_t last_bytes_ = 0;

@@ -89,13 +89,28 @@ void CheckpointSender::work() {
         next_try_ = Clock::now() + pause_after(Clock::now() - awaited_.front().last_news);
     } catch (const std::exception&) {
       if (!lock.owns_lock()) lock.lock();
-      outage_ = current_error().within(
+      const Error error = current_error().within(
           fmt::format("the checkpoint of step {} stays staged, and is tried again",
                       errand->share.manifest.name.step));
-      next_try_ = Clock::now() + kBetweenTries;
+      if (!let_others_pass(*errand, error)) {
+        outage_ = error;
+        next_try_ = Clock::now() + kBetweenTries;
+      }
     }
     changed_.notify_all();
   }
+}
+
+// A refusal may concern one checkpoint only, and must not keep later ones from the destination.
+bool CheckpointSender::let_others_pass(Errand& failed, const Error& error) {
+  failed.is_refused = true;
+  const bool is_upload = !unsent_.empty() && &failed == &unsent_.front();
+  if (is_upload && !error.is_inconclusive() && !std::ranges::all_of(unsent_, &Errand::is_refused)) {
+    std::ranges::rotate(unsent_, std::ranges::find_if_not(unsent_, &Errand::is_refused));
+    return true;
+  }
+  for (Errand& errand : unsent_) errand.is_refused = false;
+  return false;
 }
 
 void CheckpointSender::upload(Errand& errand) {

@@ -43,10 +43,12 @@ class CheckpointSender {
     CheckpointShelf::Share share;
     std::vector<uint64_t> missing;
     Clock::time_point last_news;
+    bool is_refused = false;  // since the last pause
   };
 
   void add(Errand::Kind kind, CheckpointShelf::Share share);
   void work();
+  bool let_others_pass(Errand& failed, const Error& error);  // needs the lock
   void upload(Errand& errand);
   // Returns whether that is the end of it.
   bool follow(Errand& errand);

@@ -280,6 +280,55 @@ TEST(ConcurrentMount, ReadsAheadOnlyOfOneWhoReadsInTurn) {
   EXPECT_GT(mount.files.bytes_in_blocks(), 12 * kMiB);
 }
 
+TEST(ConcurrentMount, GivesPrefetchedFilesToTheKernelUpToItsShare) {
+  const auto origin = std::make_shared<MemoryStore>();
+  for (size_t i = 10; i < 40; ++i) origin->put(std::to_string(i), random_bytes(1000, i));
+  std::mutex mutex;
+  std::condition_variable has_grown;
+  std::map<InodeNumber, std::string> given;
+  const auto give = [&](InodeNumber file, std::string_view bytes) {
+    const std::lock_guard lock(mutex);
+    given[file] = bytes;
+    has_grown.notify_one();
+  };
+  FileSystem files(origin, nullptr, {.give_to_kernel = give, .kernel_bytes = 20'000});
+  Kernel kernel(files);
+  std::map<InodeNumber, size_t> seeds;
+  for (size_t i = 10; i < 40; ++i) seeds[kernel.at(std::to_string(i))] = i;
+  for (const char* name : {"10", "39"}) kernel.read(kernel.at(name));
+  std::unique_lock lock(mutex);
+  ASSERT_TRUE(
+      has_grown.wait_for(lock, std::chrono::seconds(20), [&] { return given.size() == 20; }));
+  for (const auto& [file, bytes] : given) EXPECT_TRUE(bytes == random_bytes(1000, seeds.at(file)));
+}
+
+TEST(ConcurrentMount, AFileIsFoundAndRenamedWhileAFolderAboveItMoves) {
+  const Sandbox sandbox;
+  const auto origin = std::make_shared<MemoryStore>();
+  WriteBack write_back(origin, {.folder = sandbox.root()});
+  FileSystem files(origin, &write_back, {});
+  const InodeNumber inner =
+      files.make_folder(files.make_folder(kRootInode, "top0").number, "inner").number;
+  const InodeNumber file = files.create(inner, "file0").number;
+  files.write(file, 0, "content");
+  files.close(file);
+  parallel_for(2, 2, [&](size_t thread) {
+    const InodeNumber folder = thread == 0 ? kRootInode : inner;
+    const auto name = [&](int number) {
+      return fmt::format("{}{}", thread == 0 ? "top" : "file", number);
+    };
+    for (int i = 0; i < 100; ++i) {
+      files.rename(folder, name(i), folder, name(i + 1), true);
+      ASSERT_TRUE(files.look_up(folder, name(i + 1)));
+    }
+  });
+  write_back.flush();
+  FileSystem plain(origin, nullptr, {});
+  EXPECT_EQ(Kernel(plain).tree(), (Tree{{"top100", std::nullopt},
+                                        {"top100/inner", std::nullopt},
+                                        {"top100/inner/file100", "content"}}));
+}
+
 TEST(ConcurrentMount, ANameThatIsFileAndFolderIsTheFileUnlessThatIsEmpty) {
   const auto origin = std::make_shared<MemoryStore>();
   for (const char* path : {"file", "file/hidden", "folder/shown"}) origin->put(path, "x");

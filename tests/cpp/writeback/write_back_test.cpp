@@ -21,7 +21,8 @@ class ConcurrentWriteBack : public ::testing::Test {
       log += line;
     };
     origin->before_change = [this](const std::string& path) {
-      if (is_down || path.starts_with("barred")) fail(ErrorKind::kDenied, "{} is refused", path);
+      if (is_down || (is_barring && path.starts_with("barred")))
+        fail(ErrorKind::kDenied, "{} is refused", path);
     };
   }
 
@@ -68,6 +69,7 @@ class ConcurrentWriteBack : public ::testing::Test {
 
   Sandbox sandbox;
   std::atomic<bool> is_down{false};
+  std::atomic<bool> is_barring{true};
   std::mutex mutex;
   std::string log;
   std::shared_ptr<MemoryStore> origin = std::make_shared<MemoryStore>();
@@ -118,6 +120,36 @@ TEST_F(ConcurrentWriteBack, ARefusedFileHoldsBackRemovalsAndMarksButNoOtherFile)
   error_from(ErrorKind::kDenied, [&] { write_back->flush(); });
   EXPECT_THAT(origin->changes(), ElementsAre("put old", "put other"));
   EXPECT_EQ(read("barred"), "x");
+}
+
+TEST_F(ConcurrentWriteBack, AnOldNameStaysUntilTheEndOfAChainOfRenamesHasArrived) {
+  const auto rename = [&](const std::string& from, const std::string& to) {
+    write_back->apply({store->copy_of(store->stat(from), to), {Change::Kind::kRemove, from}});
+  };
+  origin->put("a", "durable");
+  options.delay = std::chrono::hours(1);
+  restart();
+  rename("a", "b");
+  rename("b", "barred");
+  for (int run = 0; run < 2; ++run, restart()) {
+    error_from(ErrorKind::kDenied, [&] { write_back->flush(); });
+    EXPECT_THAT(origin->objects(), ElementsAre(Pair("a", "durable")));
+  }
+  error_from(ErrorKind::kDenied, [&] { write_back->flush(); });
+  is_barring = false;
+  rename("barred", "a/file");  // which in turn needs "a" to go first
+  write_back->flush();
+  EXPECT_THAT(origin->objects(), ElementsAre(Pair("a/file", "durable")));
+}
+
+TEST_F(ConcurrentWriteBack, AFileThatIsWrittenAgainAndAgainIsSent) {
+  options.delay = std::chrono::milliseconds(200);
+  restart();
+  for (int round = 0; round < 2000 && origin->objects().empty(); ++round) {
+    put("log", std::to_string(round));
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+  EXPECT_TRUE(origin->objects().contains("log"));
 }
 
 TEST_F(ConcurrentWriteBack, SealedBytesStayAsTheyWereWhileTheDraftGoesOn) {
