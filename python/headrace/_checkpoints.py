@@ -1,6 +1,7 @@
 """Checkpoints that cost the trainer only a write to a local disk."""
 
 import os
+import re
 import sys
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
@@ -56,6 +57,8 @@ class Checkpoints:
     ) -> None:
         self.url = location("url", url)
         self._staging = "" if staging is None else location("staging", staging)
+        if re.search(r":[\d.]+ ?[A-Za-z]*$", self._staging):
+            raise UsageError(f"staging is a folder, and takes no size, unlike {staging!r}")
         self._keep = None if keep is None else whole_number("keep", keep, 1)
         self._writers = None
         if writers is not None:

@@ -24,6 +24,8 @@ constexpr uint64_t kWriterHandle = 1;
 
 int errno_of(ErrorKind kind) {
   switch (kind) {
+    case ErrorKind::kUsage:
+      return EINVAL;
     case ErrorKind::kNotFound:
       return ENOENT;
     case ErrorKind::kDenied:

@@ -8,7 +8,7 @@
 namespace headrace {
 namespace {
 
-const FileSystemOptions& with_enough_memory(const FileSystemOptions& options) {
+FileSystemOptions with_enough_memory(FileSystemOptions options) {
   if (options.memory < FileSystemOptions::kLeastMemory)
     fail(ErrorKind::kUsage, "a mount needs at least {} of --memory",
          format_size(FileSystemOptions::kLeastMemory));
@@ -22,13 +22,13 @@ uint64_t memory_for_listings(const FileSystemOptions& options) { return options.
 FileSystem::FileSystem(std::shared_ptr<Store> store, WriteBack* write_back,
                        FileSystemOptions options)
     : write_back_(write_back),
-      options_(with_enough_memory(options)),
+      options_(with_enough_memory(std::move(options))),
       staged_(is_writable() ? std::make_shared<StagedStore>(*write_back, store) : nullptr),
       store_(is_writable() ? staged_ : std::move(store)),
-      listings_(*store_, options.refresh, memory_for_listings(options)),
-      blocks_(*store_, options.memory - memory_for_listings(options) -
-                           (is_writable() ? options.memory_for_uploads() : 0)),
-      prefetcher_(listings_, blocks_, options.cache_bytes,
+      listings_(*store_, options_.refresh, memory_for_listings(options_)),
+      blocks_(*store_, options_.memory - memory_for_listings(options_) -
+                           (is_writable() ? options_.memory_for_uploads() : 0)),
+      prefetcher_(listings_, blocks_, options_.cache_bytes,
                   [this](const Object& file) { offer_to_kernel(file); }) {}
 
 // Only where it is read-only, since there an inode never gets other bytes.

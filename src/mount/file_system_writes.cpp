@@ -62,7 +62,10 @@ void FileSystem::write(InodeNumber file, uint64_t offset, std::string_view bytes
   if (!open) refuse_with(EBADF);
   const std::lock_guard lock(open->mutex);
   if (open->failure) throw Error(*open->failure);
-  if (offset > open->draft.size()) refuse_with(EINVAL);
+  if (offset > open->draft.size())
+    fail(ErrorKind::kUsage,
+         "{}: a write at byte {} would leave a hole behind its {} bytes; files are written in turn",
+         store_->url(inodes_.at(file).entry.object.path), offset, open->draft.size());
   try {
     open->draft.write(offset, bytes);
   } catch (const Error& error) {
@@ -238,6 +241,7 @@ void FileSystem::move(const std::string& from, const std::string& to, bool may_r
 
   std::vector<Change> changes;
   std::vector<Entry> moved;
+  moved.reserve(tree.size());
   for (const Entry& entry : tree)
     moved.push_back(changes.emplace_back(copies[entry.object.path]).entry());
   for (const Entry& entry : std::views::reverse(tree))

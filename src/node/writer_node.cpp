@@ -48,7 +48,7 @@ std::optional<Change> WriterNode::removal_of(const std::string& path, Change::Ki
   store_->require_plain_name(path);
   if (!traits.has_folders)
     return Change{kind == Change::Kind::kPrune ? Change::Kind::kRemove : kind, path};
-  const Change removal{kind, path};
+  Change removal{kind, path};
   const std::optional<Entry> entry = stat_if_there(*store_, path);
   if (!entry || (entry->type == Entry::Type::kFolder) != removal.is_of_folder())
     return std::nullopt;

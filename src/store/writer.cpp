@@ -69,6 +69,13 @@ void ObjectWriter::commit() {
   upload_->commit(parts_);
 }
 
+bool is_temporary_name(std::string_view name) {
+  constexpr std::string_view kStart = ".headrace-";
+  constexpr size_t kDigits = 16;
+  return name.starts_with(kStart) && name.size() >= kStart.size() + kDigits &&
+         name.find_first_not_of("0123456789abcdef-", kStart.size()) == std::string_view::npos;
+}
+
 void read_in_turn(Store& store, const Object& object, uint64_t offset, uint64_t size,
                   const std::function<void(std::string_view)>& take) {
   constexpr uint64_t kPiece = 16 * kMiB;

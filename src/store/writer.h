@@ -43,6 +43,10 @@ class ObjectWriter {
   TaskPool senders_{"hr-upload", kPartsAtOnce};  // last, so that it ends before the upload
 };
 
+// Of a file that an upload has beside its target for a while: as temporary_name() makes them,
+// perhaps with the number of a part.
+bool is_temporary_name(std::string_view name);
+
 // Gives a range to `take` piece by piece, in bounded memory.
 void read_in_turn(Store& store, const Object& object, uint64_t offset, uint64_t size,
                   const std::function<void(std::string_view)>& take);

@@ -10,7 +10,7 @@ constexpr size_t kMostSentRemembered = 1 << 16;
 
 }  // namespace
 
-void Overlay::add(std::shared_ptr<const Change> change) {
+void Overlay::add(const std::shared_ptr<const Change>& change) {
   Record record{change->kind, change->number, change->entry(), change};
   const std::lock_guard lock(mutex_);
   std::swap(records_[change->key()], record);  // the old one's files go after the lock

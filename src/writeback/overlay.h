@@ -30,7 +30,7 @@ class Overlay {
   // A change that was sent stays visible for `hold`.
   explicit Overlay(Duration hold) : hold_(hold) {}
 
-  void add(std::shared_ptr<const Change> change);
+  void add(const std::shared_ptr<const Change>& change);
   // `arrived` is what the origin has made of a put, where that is known.
   void settle(const Change& change, const std::optional<Entry>& arrived);
 

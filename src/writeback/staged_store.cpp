@@ -54,6 +54,7 @@ ListPage StagedStore::list_page(const std::string& folder, const std::string& /*
   }
   page.has_marker = own.has_marker || (page.has_marker && !own.has_lost_marker);
   std::erase_if(page.entries, [&](const Entry& entry) {
+    if (is_temporary_name(file_name(entry.object.path))) return true;  // of an upload under way
     const auto found = verdicts.find(entry.object.path);
     if (found == verdicts.end()) return false;
     const Overlay::Verdict& verdict = found->second;

@@ -398,6 +398,7 @@ def test_what_is_no_checkpoint_is_refused(make, fill, words):
         ({"rank": 2, "world_size": 2}, "rank 2"),
         ({"url": "http://127.0.0.1:1/run"}, "read-only"),
         ({"staging": "s3://bucket/staging"}, "local folder"),
+        ({"staging": "stage:1G"}, "takes no size"),
     ],
 )
 def test_wrong_arguments(tmp_path, options, words):

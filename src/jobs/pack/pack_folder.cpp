@@ -28,14 +28,6 @@ constexpr std::array kStateFields = {
     std::pair{"digest", &PackState::digest},  std::pair{"left_out", &PackState::left_out},
     std::pair{"renamed", &PackState::renamed}};
 
-// As temporary_name() makes them, perhaps with the number of a part.
-bool is_temporary_name(std::string_view name) {
-  constexpr std::string_view kStart = ".headrace-";
-  constexpr size_t kDigits = 16;
-  return name.starts_with(kStart) && name.size() >= kStart.size() + kDigits &&
-         name.find_first_not_of("0123456789abcdef-", kStart.size()) == std::string_view::npos;
-}
-
 std::string read_whole(Store& store, const Object& object) {
   return read_now(store, object, 0, object.size);
 }

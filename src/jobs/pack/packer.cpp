@@ -30,7 +30,12 @@ std::string numbered_key(uint64_t number) { return fmt::format("{:010}", number)
 
 PackFolder open_pack_destination(const PackOptions& options) {
   const Url url = Url::parse(options.destination);
-  if (url.is_foreign() || url.is_web() || url.is_daemon())
+  // An index holds versions, and those of staged shards do not last.
+  if (url.is_daemon())
+    fail(ErrorKind::kUsage,
+         "{}: to pack, a daemon is read-only; name the folder or URL that it exports",
+         redacted(url.text()));
+  if (url.is_foreign() || url.is_web())
     fail(ErrorKind::kUsage, "{}: this store is read-only", redacted(url.text()));
   if (const auto named = format_by_name(file_name(url.path));
       named == FormatId::kTar || named == FormatId::kTfRecord)

@@ -41,9 +41,9 @@ std::optional<CheckpointName> CheckpointName::parse(std::string_view file, std::
   if (!file.starts_with(kStepPrefix) || parts.size() < 2 ||
       parts[1].find_first_not_of("0123456789abcdef") != kRunDigits)
     return std::nullopt;
-  const CheckpointName name{parse_number<uint64_t>(parts[0].substr(kStepPrefix.size())).value_or(0),
-                            std::string(parts[1].substr(0, kRunDigits)),
-                            parse_number<uint64_t>(parts[1].substr(kRunDigits + 1)).value_or(0)};
+  CheckpointName name{parse_number<uint64_t>(parts[0].substr(kStepPrefix.size())).value_or(0),
+                      std::string(parts[1].substr(0, kRunDigits)),
+                      parse_number<uint64_t>(parts[1].substr(kRunDigits + 1)).value_or(0)};
   const size_t length = parts[0].size() + 1 + parts[1].size();
   if (file.substr(0, length) != name.text()) return std::nullopt;
   rest = file.substr(length);

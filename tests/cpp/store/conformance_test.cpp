@@ -108,8 +108,10 @@ const std::vector<BackEnd> kOwnBackEnds = {
             [](const std::string& root, Served& served) { served.open(served.cluster_on(root)); }},
     BackEnd{"WritableCluster",
             [](const std::string& root, Served& served) {
-              served.open(
-                  served.cluster_on(root, {.is_writable = true, .staging = cache_folder()}));
+              // Written back, an object would get another version on reaching the origin.
+              served.open(served.cluster_on(
+                  root,
+                  {.is_writable = true, .is_write_through = true, .staging = cache_folder()}));
               served.is_writable = true;
             }},
     BackEnd{"ClusterAsCache",

@@ -152,6 +152,13 @@ TEST_F(ConcurrentWriteBack, AFileThatIsWrittenAgainAndAgainIsSent) {
   EXPECT_TRUE(origin->objects().contains("log"));
 }
 
+TEST_F(ConcurrentWriteBack, DoesNotListTheFilesOfAnUploadUnderWay) {
+  for (const std::string& name : {temporary_name(), std::string(".headrace-next")})
+    origin->put(name, "x");
+  restart();
+  EXPECT_THAT(names(""), ElementsAre(".headrace-next"));
+}
+
 TEST_F(ConcurrentWriteBack, SealedBytesStayAsTheyWereWhileTheDraftGoesOn) {
   is_down = true;
   restart();
@@ -187,6 +194,7 @@ TEST_F(ConcurrentWriteBack, TheJournalStaysShortAndKeepsWhatIsOpen) {
   const std::string name(900, 'n');
   for (int round = 0; round < 3; ++round) {
     std::vector<Change> changes;
+    changes.reserve(500);
     for (int i = 0; i < 500; ++i)
       changes.push_back({Change::Kind::kMakeFolder, name + std::to_string(i)});
     write_back->apply(changes);
