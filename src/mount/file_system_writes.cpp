@@ -139,7 +139,10 @@ Attributes FileSystem::make_folder(InodeNumber folder, std::string_view name) {
 void FileSystem::keep_if_emptied(const std::string& folder) {
   if (folder.empty() || store_->traits(folder).has_folders) return;
   try {
-    if (listings_.is_empty(folder)) write_back_->apply({{Change::Kind::kMakeFolder, folder}});
+    if (!listings_.is_empty(folder)) return;
+    const std::shared_lock lock(names_);
+    // It also looks empty once it has moved away.
+    if (inodes_.number_of(folder)) write_back_->apply({{Change::Kind::kMakeFolder, folder}});
   } catch (const Error&) {
     return;  // the removal itself is done, and its caller must not hear otherwise
   }

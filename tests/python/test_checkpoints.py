@@ -82,15 +82,15 @@ def faulty(cloud, proxy, monkeypatch):
     return origin
 
 
-def test_every_store_keeps_the_newest(cloud, job, make):
-    ranks = job(2, url=cloud.folder, keep=2)
+def test_two_ranks_keep_the_newest(job, make):
+    ranks = job(2, keep=2)
     assert on_all(ranks, lambda one, _: one.latest()) == [None, None]
     for step in (9, 10, 11):
         for rank, checkpoints in enumerate(ranks):
             save(checkpoints, step, rank)
     assert on_all(ranks, lambda one, _: one.wait()) == [None, None]
     assert ranks[1].steps() == [10, 11]
-    assert found(make(cloud.folder)) == saved(11, 2)
+    assert found(make()) == saved(11, 2)
 
 
 def test_a_writable_daemon_takes_them(serve, make, tmp_path):

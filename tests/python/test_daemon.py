@@ -25,7 +25,9 @@ def epoch(url, **storage_options):
 def test_without_the_token_only_healthz_answers(tmp_path, serve, monkeypatch):
     (tmp_path / ".token").write_text("s3cret\n")
     daemon = serve(write_numbered(tmp_path, [5]), "--token-file", tmp_path / ".token")
-    assert [status_of(daemon, p) for p in ("/healthz", "/metrics", "/0.tar")] == [200, 401, 401]
+    # The last is a route of S3, which refuses with 403.
+    statuses = {"/healthz": 200, "/metrics": 401, "/_hr/v1/stat": 401, "/0.tar": 403}
+    assert {path: status_of(daemon, path) for path in statuses} == statuses
     assert status_of(daemon, "/metrics", Authorization="Bearer s3cret") == 200
     with pytest.raises(hr.AccessError, match="needs a token"):
         epoch(daemon.url)

@@ -32,6 +32,22 @@ def test_conformance_of_nginx(nginx, tmp_path):
     run_conformance_suite(nginx(tmp_path).url, tmp_path)
 
 
+def test_checkpoints_of_two_ranks(cloud, tmp_path):
+    options = {"staging": tmp_path / "staging", "keep": 2, "world_size": 2, "timeout": 60}
+    with (
+        hr.Checkpoints(cloud.folder, rank=0, **options) as first,
+        hr.Checkpoints(cloud.folder, rank=1, **options) as second,
+    ):
+        for step in (9, 10, 11):
+            for rank, checkpoints in enumerate((first, second)):
+                with checkpoints.write(step) as folder:
+                    (folder / str(rank)).write_text(f"{step} {rank}")
+    with hr.Checkpoints(cloud.folder, staging=tmp_path / "elsewhere") as checkpoints:
+        assert checkpoints.steps() == [10, 11]
+        _, folder = checkpoints.latest()
+        assert sorted(path.read_text() for path in folder.iterdir()) == ["11 0", "11 1"]
+
+
 def upload(cloud, folder, counts, size=10):
     headrace("cp", write_numbered(folder, counts, size), cloud.folder)
     return cloud.folder
