@@ -11,7 +11,7 @@ from typing import Any
 
 from headrace import _core
 from headrace._checks import number_array, option_texts, texts, whole_number
-from headrace._errors import Error
+from headrace._errors import Error, UsageError
 from headrace._locations import Location, location, storage_values
 from headrace._log import log_warnings, logger
 from headrace._ranks import NO_LAUNCHER, find_ranks, given_ranks
