@@ -87,6 +87,14 @@ void SegmentFiles::remove(uint32_t segment) {
     throw file_error(errno, path_of(segment));
 }
 
+void SegmentFiles::cut_to(uint32_t segment, uint64_t most_bytes) {
+  const std::string path = path_of(segment);
+  std::error_code gone;
+  const uint64_t size = std::filesystem::file_size(path, gone);
+  if (!gone && size > most_bytes && ::truncate(path.c_str(), static_cast<off_t>(most_bytes)) != 0)
+    throw file_error(errno, path);
+}
+
 std::set<uint32_t> SegmentFiles::list() {
   std::set<uint32_t> segments;
   std::error_code error;

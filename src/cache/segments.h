@@ -42,6 +42,7 @@ class SegmentFiles {
 
   void create(uint32_t segment);
   void remove(uint32_t segment);
+  void cut_to(uint32_t segment, uint64_t most_bytes);
   // Also removes the temporary files of writers that died.
   std::set<uint32_t> list();
   // An open file keeps its room on the disk after another process has removed it.

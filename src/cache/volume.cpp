@@ -155,7 +155,11 @@ bool Volume::try_catch_up() {
 void Volume::reconcile() {
   const std::set<uint32_t> there = files_.list();
   for (const uint32_t segment : there) {
-    if (!ledger_.segments().contains(segment)) files_.remove(segment);
+    if (const auto known = ledger_.segments().find(segment); known != ledger_.segments().end()) {
+      files_.cut_to(segment, known->second.length);  // the journal may have lost its last slots
+    } else {
+      files_.remove(segment);
+    }
   }
   // Some process may still write to a number that is taken, though the journal has lost it.
   if (!there.empty()) ledger_.skip_segments(*there.rbegin() + 1);

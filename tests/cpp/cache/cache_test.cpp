@@ -156,6 +156,20 @@ TEST_F(ConcurrentCache, TheJournalStaysSmallThroughEndlessEviction) {
   EXPECT_GT(folder.cache->bytes_under(""), 100 * kKiB);
 }
 
+TEST_F(ConcurrentCache, BytesThatTheJournalHasLostGiveTheirRoomBack) {
+  const std::string journal = sandbox.path(fmt::format("cache/{}/1/journal", kCacheFolderName));
+  CachedFolder(sized(64 * kMiB)).read(first, 0, kSample);
+  const std::string earlier = read_file(journal);
+  const uint64_t bytes_then = bytes_below(sandbox.path("cache"));
+  CachedFolder(sized(64 * kMiB)).read(first, kSample, kSample);
+  write_file(journal, earlier);
+
+  CachedFolder folder(sized(64 * kMiB));
+  EXPECT_LT(bytes_below(sandbox.path("cache")), bytes_then + kKiB);
+  EXPECT_TRUE(folder.read(first, 0, 2 * kSample) == content.substr(0, 2 * kSample));
+  EXPECT_EQ(folder.origin_bytes, kSample);
+}
+
 TEST(CacheRules, TheNewestThatCoversAUrlCountsInAnyOrderOfMerging) {
   CacheRules older;
   older.set_pin("s3://bucket/a/", true);
