@@ -1,6 +1,7 @@
 #include "cache/ledger.h"
 
 #include <algorithm>
+#include <array>
 
 // What the ledger knows. ledger_records.cpp has how that is written down.
 namespace headrace {
@@ -51,11 +52,13 @@ std::optional<uint32_t> Ledger::open_segment(uint64_t stream) const {
 }
 
 std::vector<std::pair<CacheKey, Slot>> Ledger::slots_in(uint32_t segment) const {
-  std::map<uint32_t, std::pair<CacheKey, Slot>> by_position;  // one may be listed twice
+  // One may be listed twice, and after damage to the journal two may have one position.
+  std::map<std::array<uint64_t, 4>, std::pair<CacheKey, Slot>> by_position;
   for (const auto& [key, offset] : segments_.at(segment).slots) {
     const Held* held = find(key);
     const Slot* slot = held != nullptr ? held->slot_from(offset) : nullptr;
-    if (slot != nullptr && slot->segment == segment) by_position[slot->position] = {key, *slot};
+    if (slot != nullptr && slot->segment == segment)
+      by_position[{slot->position, key.place, key.content, slot->offset}] = {key, *slot};
   }
   std::vector<std::pair<CacheKey, Slot>> slots;
   slots.reserve(by_position.size());

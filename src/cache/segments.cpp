@@ -91,7 +91,8 @@ void SegmentFiles::cut_to(uint32_t segment, uint64_t most_bytes) {
   const std::string path = path_of(segment);
   std::error_code gone;
   const uint64_t size = std::filesystem::file_size(path, gone);
-  if (!gone && size > most_bytes && ::truncate(path.c_str(), static_cast<off_t>(most_bytes)) != 0)
+  if (gone || size <= most_bytes) return;
+  if (::truncate(path.c_str(), static_cast<off_t>(most_bytes)) != 0 && errno != ENOENT)
     throw file_error(errno, path);
 }
 

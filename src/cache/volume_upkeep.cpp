@@ -126,6 +126,7 @@ void Volume::compact(uint32_t segment) {
   struct Moved {
     CachedObject object;
     Slot slot;
+    bool is_pinned;
     std::string bytes;
   };
   std::vector<Moved> moved;
@@ -137,7 +138,7 @@ void Volume::compact(uint32_t segment) {
     for (const auto& [key, slot] : ledger_.slots_in(segment)) {
       const Ledger::Held& held = *ledger_.find(key);
       if (slot.owner == Slot::kReady)
-        moved.push_back({{key, held.size, held.url(), held.striping}, slot});
+        moved.push_back({{key, held.size, held.url(), held.striping}, slot, held.is_pinned()});
     }
   }
   for (Moved& one : moved) {
@@ -165,6 +166,8 @@ void Volume::compact(uint32_t segment) {
     claimed->add_disk_room(ledger_.segments().at(segment).length);
     evict(segment);
     refused_until_.clear();
+    // The room may not last for all.
+    std::ranges::stable_partition(moved, &Moved::is_pinned);
     for (size_t i = 0; i < moved.size(); ++i)
       claimed->add(i, {&moved[i].object, moved[i].slot.offset, moved[i].bytes.size()});
   });

@@ -93,8 +93,14 @@ void Volume::write(std::vector<Write> writes) {
 }
 
 void Volume::settle() {
-  for (const Write& one : unsettled_) ledger_.set_owner(one.key, one.slot);
-  if (!lost_segments_.empty()) reconcile();
+  bool has_outgrown_a_segment = false;  // the journal lost the slot while it was being filled
+  for (const Write& one : unsettled_) {
+    ledger_.set_owner(one.key, one.slot);
+    const auto home = ledger_.segments().find(one.slot.segment);
+    has_outgrown_a_segment |= home != ledger_.segments().end() &&
+                              one.slot.position + one.slot.stored_size() > home->second.length;
+  }
+  if (has_outgrown_a_segment || !lost_segments_.empty()) reconcile();
 }
 
 }  // namespace headrace

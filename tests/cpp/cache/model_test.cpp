@@ -82,10 +82,13 @@ class CacheModel : public ::testing::TestWithParam<uint64_t> {
     }
   }
 
-  // Not the settings, so that the pins must survive; test_cache.py damages those.
+  // Not the settings, so that the pins must survive; test_cache.py damages those. Nor a file
+  // that is being renamed, which would fail the call that wrote it.
   void damage() {
     std::vector<std::filesystem::path> all = files_below(sandbox.path("cache"));
-    std::erase_if(all, [](const auto& path) { return path.filename() == "settings"; });
+    std::erase_if(all, [](const auto& path) {
+      return path.filename() == "settings" || path.filename().string().starts_with(".headrace-");
+    });
     if (all.empty()) return;
     const std::string path = random.below(3) == 0 ? all.front().parent_path() / "journal"
                                                   : all[random.below(all.size())];
