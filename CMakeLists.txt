@@ -51,7 +51,7 @@ list(FILTER core_sources EXCLUDE REGEX "/src/(api|bindings|cli)/[^/]*$")
 add_library(headrace_core STATIC ${core_sources})
 target_link_libraries(headrace_core
   PUBLIC headrace_options fmt::fmt Threads::Threads PkgConfig::hwy
-  PRIVATE Boost::headers CURL::libcurl JPEG::JPEG OpenSSL::SSL ZLIB::ZLIB pugixml::pugixml nlohmann_json::nlohmann_json
+  PRIVATE ${CMAKE_DL_LIBS} Boost::headers CURL::libcurl JPEG::JPEG OpenSSL::SSL ZLIB::ZLIB pugixml::pugixml nlohmann_json::nlohmann_json
           PkgConfig::isal PkgConfig::spng PkgConfig::uring PkgConfig::webp PkgConfig::xxhash PkgConfig::zstd)
 if(TARGET PkgConfig::sndfile)
   target_link_libraries(headrace_core PRIVATE PkgConfig::sndfile)

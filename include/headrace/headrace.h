@@ -119,6 +119,7 @@ struct LoaderOptions {
   uint64_t repeats = 1;
   std::vector<headrace::BatchTransform> batch_transforms;
   bool share = false;
+  uint64_t bandwidth = 0;  // in bytes a second; 0: no cap
 };
 
 // Dense, in C order. It keeps its memory alive.

@@ -16,6 +16,7 @@ from headrace._batch_transforms import BatchTransform, CutMix, MixUp, PadToLonge
 from headrace._cache import Cache
 from headrace._checkpoints import Checkpoints
 from headrace._dataset import Dataset, concat, mix
+from headrace._energy import EnergyMonitor, PowerModel
 from headrace._errors import (
     AccessError,
     ChangedError,
@@ -84,6 +85,7 @@ __all__ = [
     "CutMix",
     "DataError",
     "Dataset",
+    "EnergyMonitor",
     "Error",
     "Field",
     "Float",
@@ -103,6 +105,7 @@ __all__ = [
     "Operations",
     "Pad",
     "PadToLongest",
+    "PowerModel",
     "RandAugment",
     "RandomApply",
     "RandomChoice",

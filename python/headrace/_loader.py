@@ -6,15 +6,17 @@ import numbers
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-from headrace import _core
+from headrace import _core, _watching
 from headrace._batch_transforms import BatchTransform, PadToLongest, batch_steps
 from headrace._checks import flag, one_of, real_number, seed_number, whole_number
 from headrace._dataset import Dataset
 from headrace._errors import UsageError
 from headrace._exit import exiting, wait_for_users_code
 from headrace._fields import Bytes, Field
+from headrace._locations import Location, local_file
 from headrace._log import log_warnings, logger
 from headrace._mapping import MapFunction, Work
 from headrace._output import Batch, Output
@@ -115,6 +117,9 @@ class Loader:
         processes: int = 0,
         start_method: str = "fork",
         share: bool | str = False,
+        bandwidth: float | str | None = None,
+        prefetch: int | str = "auto",
+        profile: bool = False,
     ) -> None:
         if not isinstance(dataset, Dataset):
             raise UsageError(f"dataset must be an hr.Dataset, not {type(dataset).__name__}")
@@ -152,7 +157,10 @@ class Loader:
             self._stage.handover if self._stage else None,
             self._output.works_ahead and self._work.is_empty,
             share if isinstance(share, str) else "0" if flag("share", share) else None,
+            None if bandwidth is None else str(bandwidth),
+            None if prefetch == "auto" else whole_number("prefetch", prefetch),
         )
+        self._profile = _core.Profile(self._native) if flag("profile", profile) else None
         self._output.scale_on_device(self._native.deferred_scalings())
         self.sampler = Sampler(self._native)
         self._group = group
@@ -160,6 +168,7 @@ class Loader:
         if given := given_ranks(rank, world_size, group):
             self._use_ranks(given)
         _live_loaders.add(self)
+        _watching.add_loader(self._native)
 
     def _use_ranks(self, ranks: Ranks) -> Ranks:
         self._native.set_ranks(*ranks)
@@ -235,6 +244,29 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """Totals since the loader was made, its current tuning, and its "bottleneck"."""
         return self._native.stats()
+
+    def _own_profile(self) -> _core.Profile:
+        if self._profile is None:
+            raise UsageError("make the loader with profile=True, or use an hr.EnergyMonitor")
+        return self._profile
+
+    def profile(self) -> dict[str, Any]:
+        """The time in each stage, and each store's reads and requests (docs/energy.md)."""
+        profile: dict[str, Any] = json.loads(self._own_profile().report())
+        return profile
+
+    def save_timeline(self, path: Location) -> None:
+        """Writes the stalls, reads and decoding as a trace that Perfetto opens."""
+        self._own_profile().save_timeline(local_file("path", path))
+
+    @contextmanager
+    def quiet(self) -> Iterator[None]:
+        """Within the block it starts no reads, but those that the next batch needs."""
+        self._native.begin_quiet()
+        try:
+            yield
+        finally:
+            self._native.end_quiet()
 
     def explain(self) -> str:
         """What will run for each sample and batch, and which steps share a pass."""

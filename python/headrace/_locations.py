@@ -17,6 +17,13 @@ def location(name: str, value: Any) -> str:
     return _core.absolute(os.fsdecode(value))
 
 
+def local_file(name: str, value: Any) -> str:
+    path = location(name, value)
+    if not path.startswith("/"):
+        raise UsageError(f"{name} must be on this machine, not a URL")
+    return path
+
+
 def locations(source: Any, name: str = "source") -> list[str]:
     sources = source if isinstance(source, list | tuple) else [source]
     return [location(name, one) for one in sources]

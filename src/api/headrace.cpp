@@ -49,6 +49,7 @@ core::LoaderOptions core_options(const LoaderOptions& given) {
                               .repeats = given.repeats,
                               .batch_transforms = given.batch_transforms};
   if (given.share) options.share = 0;
+  if (given.bandwidth > 0) options.bandwidth = given.bandwidth;
   if (given.memory > 0) options.memory = given.memory;
   if (given.block_bytes > 0) options.blocks = {given.block_bytes, given.window_bytes};
   if (!given.fields.empty())

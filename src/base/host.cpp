@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <ctime>
 #include <filesystem>
@@ -78,6 +79,12 @@ uint64_t usable_memory() {
     bytes = std::min(bytes, limit_in(folder + "/memory.max").value_or(bytes));
   }
   return std::min(bytes, limit_in("/sys/fs/cgroup/memory/memory.limit_in_bytes").value_or(bytes));
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  ::gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 double process_cpu_seconds() {

@@ -17,6 +17,8 @@ size_t usable_cores(size_t sharers = 1);
 // Bytes of memory, within the cgroup's limit.
 uint64_t usable_memory();
 
+std::string host_name();
+
 // CPU time of all threads so far.
 double process_cpu_seconds();
 

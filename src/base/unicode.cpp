@@ -27,6 +27,17 @@ size_t valid_utf8_length(std::string_view text) {
   return at;
 }
 
+std::string as_utf8(std::string_view bytes) {
+  std::string text;
+  for (;;) {
+    const size_t valid = valid_utf8_length(bytes);
+    text += bytes.substr(0, valid);
+    if (valid == bytes.size()) return text;
+    text += "\uFFFD";
+    bytes.remove_prefix(valid + 1);
+  }
+}
+
 void append_utf8(std::string& text, uint32_t code) {
   if (code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) code = 0xfffd;
   const int tails = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;

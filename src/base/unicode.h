@@ -10,6 +10,9 @@ namespace headrace {
 size_t valid_utf8_length(std::string_view text);
 inline bool is_utf8(std::string_view text) { return valid_utf8_length(text) == text.size(); }
 
+// Each byte that is not part of valid UTF-8 becomes U+FFFD.
+std::string as_utf8(std::string_view bytes);
+
 // A lone surrogate, or a number beyond Unicode, becomes U+FFFD.
 void append_utf8(std::string& text, uint32_t code);
 

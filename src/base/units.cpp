@@ -46,6 +46,23 @@ uint64_t parse_size(std::string_view text) {
        printable(text));
 }
 
+uint64_t parse_rate(std::string_view text) {
+  if (auto quantity = parse_quantity(text)) {
+    std::string& unit = quantity->unit;
+    // Only its case tells "Mb/s" from "MB/s".
+    const bool has_small_b = trim(text).ends_with("b/s") && text != lower(text);
+    const bool has_large_b = trim(text).ends_with("Bps");
+    if (unit.ends_with("/s")) unit.resize(unit.size() - 2);
+    const bool is_in_bits =
+        has_small_b || unit.ends_with("bit") || (unit.ends_with("bps") && !has_large_b);
+    if (unit.ends_with("bit") || unit.ends_with("bps")) unit.resize(unit.size() - 2);
+    const double bytes = quantity->amount * bytes_per(unit).value_or(0) / (is_in_bits ? 8 : 1);
+    if (bytes >= 1 && bytes < 0x1p62) return static_cast<uint64_t>(std::llround(bytes));
+  }
+  fail(ErrorKind::kUsage, "'{}' is not a bandwidth; write it like 100MB/s or 1Gbit",
+       printable(text));
+}
+
 Duration parse_duration(std::string_view text) {
   static const std::map<std::string, double> kSecondsPer = {
       {"us", 1e-6}, {"ms", 1e-3}, {"", 1},     {"s", 1},    {"sec", 1},

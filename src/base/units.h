@@ -17,6 +17,9 @@ inline constexpr uint64_t kGiB = 1024 * kMiB;
 // "4096", "500G", "1.5GiB", "20 MB". KB, MB... count in thousands; K and KiB in 1,024s.
 uint64_t parse_size(std::string_view text);
 
+// Bytes a second: a size, with "/s" or without, or bits as in "10Gbit" and "800 Mbps".
+uint64_t parse_rate(std::string_view text);
+
 // "30ms", "1.5s", "2min". A bare number is seconds.
 Duration parse_duration(std::string_view text);
 

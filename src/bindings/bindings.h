@@ -13,5 +13,6 @@ void bind_checkpoints(nanobind::module_& module);
 void bind_dataset(nanobind::module_& module);
 void bind_jobs(nanobind::module_& module);
 void bind_loader(nanobind::module_& module);
+void bind_energy(nanobind::module_& module);
 
 }  // namespace headrace::bindings

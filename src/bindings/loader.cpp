@@ -32,7 +32,8 @@ void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size
                  const std::optional<std::string>& memory, const BlockShuffle* blocks,
                  uint64_t repeats, std::vector<BatchTransform> batch_transforms,
                  const HandoverHandle* handover, bool defers_scaling,
-                 const std::optional<std::string>& share) {
+                 const std::optional<std::string>& share,
+                 const std::optional<std::string>& bandwidth, std::optional<uint64_t> prefetch) {
   LoaderOptions options{
       batch_size, std::nullopt,    shuffle,    seed,   parse_last_batch(last_batch),
       ordered,    replace_damaged, max_errors, threads};
@@ -43,6 +44,8 @@ void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size
   if (blocks != nullptr) options.blocks = *blocks;
   if (memory) options.memory = parse_size(*memory);
   if (share) options.share = parse_size(*share);
+  if (bandwidth) options.bandwidth = parse_rate(*bandwidth);
+  options.prefetch = prefetch;
   if (fields) {
     std::vector<Field>& named = options.fields.emplace();
     for (const auto [name, field] : *fields)
@@ -167,11 +170,12 @@ void bind_loader(nb::module_& module) {
           },
           "block"_a, "window"_a);
   // Whatever may stop a pipeline waits for its threads, and so lets go of the GIL.
-  nb::class_<Loader>(module, "Loader")
+  nb::class_<Loader>(module, "Loader", nb::is_weak_referenceable())
       .def("__init__", &make_loader, "dataset"_a, "batch_size"_a, "fields"_a.none(), "shuffle"_a,
            "seed"_a, "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
            "memory"_a.none(), "blocks"_a.none(), "repeats"_a, "batch_transforms"_a,
-           "handover"_a.none(), "defers_scaling"_a, "share"_a.none())
+           "handover"_a.none(), "defers_scaling"_a, "share"_a.none(), "bandwidth"_a.none(),
+           "prefetch"_a.none())
       .def(
           "set_ranks",
           [](Loader& self, uint64_t rank, uint64_t world_size, std::string origin,
@@ -198,6 +202,8 @@ void bind_loader(nb::module_& module) {
       .def("next", &next, "current"_a)
       .def("take_warnings", [](Loader& self) { return to_texts(self.take_warnings()); })
       .def("stats", &stats)
+      .def("begin_quiet", &Loader::begin_quiet)
+      .def("end_quiet", [](const Loader& self) { without_gil([&] { self.end_quiet(); }); })
       .def("close", [](Loader& self) { without_gil([&] { self.close(); }); });
   module.def("ranks_from_environment", [] {
     const Ranks ranks = ranks_from_environment();

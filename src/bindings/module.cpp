@@ -14,4 +14,5 @@ NB_MODULE(_core, module) {
   bind_dataset(module);
   bind_jobs(module);
   bind_loader(module);
+  bind_energy(module);
 }

@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 
 #include "base/progress.h"
 #include "base/text.h"
@@ -98,6 +99,8 @@ int run_program(int count, char** arguments, const std::function<void(Command&)>
     }
     if (std::fflush(stdout) != 0) throw file_error(errno, "standard output");
     return 0;
+  } catch (const ExitStatus& exit) {
+    return exit.status;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   } catch (const std::exception&) {
@@ -105,6 +108,14 @@ int run_program(int count, char** arguments, const std::function<void(Command&)>
     print_notice(fmt::format("headrace: {}", error.what()));
     return error.kind() == ErrorKind::kUsage ? 2 : 1;
   }
+}
+
+const std::string& checked_output(const std::string& path) {
+  std::error_code absent;
+  if (const auto status = std::filesystem::status(path, absent);
+      std::filesystem::exists(status) && !std::filesystem::is_regular_file(status))
+    fail(ErrorKind::kUsage, "{} is no file", path);
+  return path;
 }
 
 void print_warnings(const std::vector<std::string>& warnings) {

@@ -31,6 +31,7 @@ class Command {
   void option(const std::string& names, std::vector<std::string>& values, const std::string& help);
   void flag(const std::string& names, bool& value, const std::string& help);
   void storage_options(std::vector<std::string>& values);
+
   void on_run(std::function<void()> action);
 
  private:
@@ -51,8 +52,16 @@ struct DatasetArguments {
   DatasetOptions parsed() const;
 };
 
+// Thrown to end the program with the status of a command that it has run.
+struct ExitStatus {
+  int status;
+};
+
 // Returns the exit status: 0 done, 1 failed, 2 wrong call.
 int run_program(int count, char** arguments, const std::function<void(Command&)>& add_commands);
+
+// Throws kUsage where `path` is a folder or a device, which a new file must not replace.
+const std::string& checked_output(const std::string& path);
 
 void print_warnings(const std::vector<std::string>& warnings);
 
@@ -82,5 +91,8 @@ void add_mount(Command& program);
 void add_cache(Command& program);
 void add_simulate(Command& cache);
 void add_relay(Command& program);
+// `words` are those of the program to run, and end with a null.
+void add_energy(Command& program, char** words);
+void add_report(Command& program);
 
 }  // namespace headrace::cli

@@ -74,6 +74,7 @@ void add_serve(Command& program) {
   add_writing_flags(command, daemon.writing);
   command.option("--writer", daemon.writing.writer,
                  "HOST:PORT of the node that stages a cluster's writes");
+  command.option("--sysfs-root", daemon.sampling.sysfs_root, "Where the energy counters lie");
   command.storage_options(arguments->storage_options);
   command.on_run([arguments] { serve(*arguments); });
 }

@@ -88,6 +88,7 @@ void Dataset::describe_shards() {
   names.erase(std::string(kKeyField));
   fields_.assign(names.begin(), names.end());
   adopt_stored_classes();
+  opening_.second = Clock::now();
 }
 
 void Dataset::keep(const std::shared_ptr<Store>& store) {

@@ -37,6 +37,9 @@ class Dataset {
   // Empty, or how sources count their labels in different ways.
   const std::string& class_conflict() const { return class_conflict_; }
 
+  // When its constructor began and ended.
+  const std::pair<Clock::time_point, Clock::time_point>& opening() const { return opening_; }
+
   // Of failed requests, on all its stores.
   uint64_t retries() const;
 
@@ -62,6 +65,7 @@ class Dataset {
   static void fetch_pages(std::span<const uint64_t> numbers, std::span<const Shard* const> shards,
                           const FieldFilter& filter);
 
+  std::pair<Clock::time_point, Clock::time_point> opening_{Clock::now(), {}};
   DatasetOptions options_;
   std::vector<std::shared_ptr<Store>> stores_;
   std::shared_ptr<Store> cache_store_;

@@ -13,6 +13,7 @@ namespace {
 constexpr uint64_t kLargestBatch = uint64_t{1} << 24;
 constexpr size_t kMostThreads = 1024;
 constexpr uint64_t kMostRepeats = 1024;
+constexpr uint64_t kLeastBandwidth = 1000;  // less is more likely megabytes without their unit
 
 BlockShape shape_of(const BlockShuffle& blocks, const View& view, uint64_t repeats) {
   const uint64_t mean = view.mean_sample_bytes();
@@ -64,6 +65,9 @@ std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
   }
   if (options.repeats < 1 || options.repeats > kMostRepeats)
     fail(ErrorKind::kUsage, "repeats must be from 1 to {}", kMostRepeats);
+  if (options.bandwidth && *options.bandwidth < kLeastBandwidth)
+    fail(ErrorKind::kUsage, R"(bandwidth is in bytes a second, as in "100MB/s", and at least {})",
+         kLeastBandwidth);
   if (view->size() == 0) fail(ErrorKind::kUsage, "the dataset has no samples");
   if (options.share && std::ranges::any_of(view->datasets(), [](const auto& dataset) {
         return dataset->options().objects.has_value();
@@ -77,6 +81,7 @@ std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
                    std::nullopt,        options.repeats,
                    view->is_mix()};
   if (options.blocks) job->identity.blocks = shape_of(*options.blocks, *view, options.repeats);
+  if (options.bandwidth) job->cap.emplace(*options.bandwidth);
   job->view = std::move(view);
   job->options = std::move(options);
   find_caches(*job);

@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "base/rate_limit.h"
+#include "loader/observers.h"
 #include "loader/options.h"
 #include "loader/prepared.h"
 #include "loader/ranks.h"
@@ -41,6 +43,10 @@ struct Job {
   std::vector<std::shared_ptr<Cache>> caches;
   Plan plan = kNoPlan;
   mutable Counters counters;
+  mutable Observers observers;
+  mutable std::optional<RateLimit> cap;
+  mutable std::atomic<int64_t> quiet_callers{0};
+  mutable std::atomic<bool> has_been_quiet{false};
 
   Round round(uint64_t epoch) const {
     return {options.shuffle, options.seed, epoch, options.blocks ? options.blocks->block_bytes : 0};

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/host.h"
+#include "energy/profile_folder.h"
 #include "loader/pipeline.h"
 
 namespace headrace {
@@ -33,6 +34,7 @@ Error naming_all(const std::map<size_t, Error>& damaged, std::string_view ending
 
 Loader::Loader(ViewPointer view, LoaderOptions options)
     : job_(make_job(std::move(view), std::move(options))) {
+  if (const auto profiler = energy::profiler_for_the_folder()) report_to(profiler);
   uint64_t table_bytes = 0;
   for (const Shard* shard : job_->view->shards())
     table_bytes += shard->info->format == FormatId::kParquet ? shard->info->sample_bytes : 0;
@@ -149,10 +151,13 @@ void Loader::close() {
   drop_pipeline();
   running_->board.reset();
   if (!std::exchange(running_->has_read, false)) return;
+  for (const auto& profiler : job_->observers.current()) profiler->on_break();
+  energy::write_to_the_folder(fmt::format("rank {}", ranks_.rank));
   for (const std::shared_ptr<Cache>& cache : job_->caches) cache->end_plan(job_->plan);
 }
 
 Loader::Pass Loader::begin() {
+  for (const auto& profiler : job_->observers.current()) profiler->on_break();
   const std::lock_guard lock(running_->mutex);
   return begin_pass();
 }
@@ -242,6 +247,7 @@ std::optional<Delivery> Loader::wait_for_delivery(std::unique_lock<std::mutex>& 
 }
 
 std::optional<Batch> Loader::next(Pass& pass) {
+  for (const auto& profiler : job_->observers.current()) profiler->on_ask(Clock::now());
   std::unique_lock lock(running_->mutex);
   if (running_->is_waiting)
     fail(ErrorKind::kUsage, "another thread is already waiting for a batch of this loader");
@@ -312,6 +318,7 @@ Batch Loader::accept(Delivery delivery, Pass& pass) {
   totals_.replaced += delivery.replaced.size();
   totals_.samples += delivery.batch.size;
   ++totals_.batches;
+  for (const auto& profiler : job_->observers.current()) profiler->on_batch();
   finish(delivery.turn, pass);
   return std::move(delivery.batch);
 }
@@ -323,6 +330,23 @@ std::vector<std::string> Loader::take_warnings() {
   if (job_->counters.has_outgrown_ring && !std::exchange(has_warned_of_sharing_, true))
     warnings_.emplace_back(R"(a batch is too large to be shared; give a size, as in share="8GiB")");
   return std::exchange(warnings_, {});
+}
+
+void Loader::report_to(const std::shared_ptr<energy::Profiler>& profiler) const {
+  for (const auto& dataset : job_->view->datasets())
+    profiler->on_opening(dataset->opening().first, dataset->opening().second);
+  job_->observers.add(profiler);
+}
+
+void Loader::begin_quiet() const {
+  job_->has_been_quiet = true;
+  ++job_->quiet_callers;
+}
+
+void Loader::end_quiet() const {
+  if (--job_->quiet_callers > 0) return;
+  const std::lock_guard lock(running_->mutex);
+  if (running_->pipeline) running_->pipeline->on_quiet_end();
 }
 
 LoaderStats Loader::stats() const {

@@ -83,6 +83,14 @@ class Loader {
 
   LoaderStats stats() const;
 
+  // From now on it reports to this one too, until that is closed.
+  void report_to(const std::shared_ptr<energy::Profiler>& profiler) const;
+
+  // Between the two it sends no reads but those of the next batch. They nest, and need not come
+  // from one thread.
+  void begin_quiet() const;
+  void end_quiet() const;
+
   // Stops the threads and frees the buffers. The position stays, and next() is an error.
   void close();
 

@@ -34,6 +34,8 @@ struct LoaderOptions {
   // Other loaders of this host take its batches: from a ring of so many bytes, or with 0 the
   // default.
   std::optional<uint64_t> share;
+  std::optional<uint64_t> bandwidth;  // bytes a second, without this host's cache hits
+  std::optional<uint64_t> prefetch;   // the most batches that are read before they are asked for
 };
 
 }  // namespace headrace

@@ -33,6 +33,7 @@ struct Chunk {
 
   Buffer buffer;
   Clock::time_point requested;
+  bool has_had_its_turn = false;        // where reads are paced
   std::atomic<bool> has_missed{false};  // not all of it came from this host's cache
   std::atomic<size_t> open_ranges{0};
   size_t undecoded = 0;
@@ -78,12 +79,14 @@ struct PendingBatch {
   uint64_t least_cost = 0;  // of those that must be in memory at once
 
   size_t requested_chunks = 0;
+  std::atomic<size_t> unsent_ranges{0};  // of those chunks; they wait where reads are paced
   size_t arrived_chunks = 0;
   size_t undecoded = 0;
   std::deque<Slice> slices;
   std::optional<Clock::time_point> opened;  // when it was given memory for its output
   std::optional<BatchBuilder> builder;      // from then on, unless another loader makes it
   uint64_t output_cost = 0;
+  Clock::time_point located;
   Tuner::Times times;
   bool is_ready = false;
 

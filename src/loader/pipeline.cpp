@@ -81,6 +81,7 @@ void Pipeline::stop() {
   decoder_wake_.notify_all();
   spare_wake_.notify_all();
   consumer_wake_.notify_all();
+  turn_wake_.notify_all();
   wake_sharer();
 }
 
@@ -232,6 +233,7 @@ void Pipeline::decode(size_t number) {
       PendingBatch::Findings findings = batch->decode(slice, decoder);
       const Duration taken = Clock::now() - started;
       job_->counters.decode_time += taken.count();
+      job_->observers.on_work(energy::Work::kDecode, started, started + taken);
       if (board_) board_->note_progress();
       lock.lock();
       tuner_.on_decoded(taken);
@@ -273,6 +275,7 @@ void Pipeline::finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock) {
     job_->counters.has_outgrown_ring = true;
   const auto ended = Clock::now();
   job_->counters.decode_time += (ended - started).count();
+  job_->observers.on_work(energy::Work::kDecode, started, ended);
   lock.lock();
   tuner_.on_decoded(ended - started);
   batch.times.decoded = ended;
@@ -301,6 +304,8 @@ void Pipeline::hand_on(PendingBatch& batch, Batch finished, std::unique_lock<std
 
 void Pipeline::on_handed_back(PendingBatch& batch, Duration taken, bool has_failed) {
   job_->counters.map_time += taken.count();
+  const auto now = Clock::now();
+  job_->observers.on_work(energy::Work::kMap, now - taken, now);
   const std::lock_guard lock(mutex_);
   tuner_.on_mapped(taken);
   batch.delivery.is_rejected = has_failed;
@@ -323,8 +328,30 @@ std::deque<Pipeline::BatchPointer>::iterator Pipeline::deliverable() {
   return active_.end();
 }
 
-void Pipeline::tune(const PendingBatch& delivered) {
-  tuner_.on_delivery(delivered.times, window_.bytes() > memory_.read_bytes());
+Bottleneck Pipeline::cause_of_late_reads(Duration waited, Duration capped) const {
+  if (capped > waited / 2) return Bottleneck::kBandwidth;
+  const bool lacks_prefetch =
+      job_->options.prefetch && read_cost_ < window_.bytes() / 2 && !planned_.empty();
+  const bool lacks_memory = window_.bytes() > memory_.read_bytes() && !window_.is_store_saturated();
+  return lacks_memory || lacks_prefetch ? Bottleneck::kMemory : Bottleneck::kStorage;
+}
+
+void Pipeline::report_wait(const PendingBatch& delivered, Bottleneck of_reads) {
+  const bool is_first = !std::exchange(has_delivered_, true);
+  for (const auto& profiler : job_->observers.current()) {
+    if (is_first) profiler->on_wait(energy::Stage::kStart, delivered.times.ready);
+    profiler->on_wait(energy::Stage::kMetadata, delivered.located);
+    profiler->on_wait(of_reads == Bottleneck::kStorage  ? energy::Stage::kRead
+                      : of_reads == Bottleneck::kMemory ? energy::Stage::kMemory
+                                                        : energy::Stage::kCap,
+                      delivered.times.arrived);
+    profiler->on_wait(energy::Stage::kDecode, delivered.times.decoded);
+    profiler->on_wait(energy::Stage::kMap, delivered.times.ready);
+  }
+}
+
+void Pipeline::tune(const PendingBatch& delivered, Bottleneck of_reads) {
+  tuner_.on_delivery(delivered.times, of_reads);
   use_threads(tuner_.threads());
   memory_.set_extra_batches(tuner_.extra_batches());
   job_->counters.active_threads = active_threads_;
@@ -340,8 +367,12 @@ Delivery Pipeline::next() {
     return *stopping_ || deliverable() != active_.end() || has_run_dry();
   };
   const bool must_wait = !has_news();
+  const Duration capped_before = capped_.total();
   if (must_wait) {
     use_threads(most_threads_);
+    is_consumer_waiting_ = true;  // after an interrupt it stays so, until the next delivery
+    turn_wake_.notify_all();
+    if (job_->options.prefetch) feeder_wake_.notify_one();
     interruptible_wait(consumer_wake_, lock, has_news);
     // A signal that came during the wait must be heard before this batch counts as delivered.
     lock.unlock();
@@ -364,7 +395,12 @@ Delivery Pipeline::next() {
     ++job_->counters.shared_batches;
   }
   batch->times.asked = asked;
-  tune(*batch);
+  const Bottleneck of_reads =
+      cause_of_late_reads(Clock::now() - asked, capped_.total() - capped_before);
+  tune(*batch, of_reads);
+  report_wait(*batch, of_reads);
+  is_consumer_waiting_ = false;
+  turn_wake_.notify_all();
   if (batch->delivery.batch.ticket != 0) handed_over_cost_ -= kept_cost(*batch);
   release(kept_cost(*batch), batch->output_cost);
   lock.unlock();

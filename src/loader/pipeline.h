@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/busy_clock.h"
 #include "loader/memory_plan.h"
 #include "loader/pending_batch.h"
 #include "loader/read_window.h"
@@ -30,6 +31,9 @@ class Pipeline {
   // At first it plans no further than its own epoch.
   void read_ahead_to(uint64_t epoch);
 
+  // After Job::quiet_callers has sunk.
+  void on_quiet_end();
+
   // Makes a waiting next() throw kCancelled.
   void stop();
 
@@ -46,10 +50,17 @@ class Pipeline {
     uint64_t cost = 0;
   };
 
+  struct Share;
+  struct Portion;
+
   void join();
   void feed();
   void plan_more();
   void request(const std::vector<Admitted>& chunks, uint64_t next_use);
+  std::map<Store*, Share> shares_of(const std::vector<Admitted>& chunks);
+  uint64_t send_portion(Store& store, Share& share, uint64_t next_use, uint64_t unsent_bytes);
+  void await_turn(const PendingBatch& batch, uint64_t bytes, uint64_t unsent_bytes);
+  void on_end(Portion& portion, size_t range, Outcome outcome);
   void on_range_end(const Admitted& admitted, size_t sample, Outcome outcome);
   void decode(size_t number);
   void finish(PendingBatch& batch, std::unique_lock<std::mutex>& lock);
@@ -62,7 +73,10 @@ class Pipeline {
   // These need the lock.
   void make_ready(PendingBatch& batch);
   void use_threads(size_t count);
-  void tune(const PendingBatch& delivered);
+  void tune(const PendingBatch& delivered, Bottleneck of_reads);
+  Bottleneck cause_of_late_reads(Duration waited, Duration capped) const;
+  void report_wait(const PendingBatch& delivered, Bottleneck of_reads);
+  bool may_send(const PendingBatch& batch, uint64_t unsent_bytes) const;
   PendingBatch* batch_to_request() const;
   void find_next_unit();
   bool has_room_for(const PendingBatch& batch, uint64_t cost) const;
@@ -103,7 +117,12 @@ class Pipeline {
   std::condition_variable spare_wake_;
   std::condition_variable consumer_wake_;
   std::condition_variable sharer_wake_;
+  std::condition_variable turn_wake_;
   bool is_watching_board_ = false;
+  bool is_consumer_waiting_ = false;
+  bool has_delivered_ = false;
+  BusyClock capped_;
+  uint64_t paced_bytes_in_flight_ = 0;
   Duration own_pace_ = std::chrono::milliseconds(250);  // from opening a batch to finishing it
   MemoryPlan memory_;
   ReadWindow window_;

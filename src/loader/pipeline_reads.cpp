@@ -1,21 +1,15 @@
 #include <algorithm>
-#include <numeric>
 
 #include "loader/pipeline.h"
 
-// The half of the pipeline that plans batches and gets their bytes.
+// The part of the pipeline that plans batches, and admits their chunks as the window allows.
 namespace headrace {
 namespace {
 
 // The feeder waits for this much room, so that small batches share a request.
 constexpr uint64_t kLargestBurst = 2 * kMiB;
 
-// Added to a sample's number for the range of its seek tables, whose failure costs only time.
-constexpr size_t kOfSeekTables = size_t{1} << 63;
-
 }  // namespace
-
-// The feeder
 
 void Pipeline::feed() {
   std::unique_lock lock(mutex_);
@@ -41,6 +35,10 @@ PendingBatch* Pipeline::batch_to_request() const {
 }
 
 bool Pipeline::has_room_for(const PendingBatch& batch, uint64_t cost) const {
+  const size_t batches_before = active_.size() - (batch.requested_chunks > 0 ? 1 : 0);
+  if (const std::optional<uint64_t> most = job_->options.prefetch;
+      most && batches_before >= *most + (is_consumer_waiting_ ? 1 : 0))
+    return false;
   const uint64_t wanted = read_cost_ + cost;
   if (wanted <= std::min(window_.bytes(), memory_.read_bytes()) &&
       wanted + output_cost_ <= memory_.total())
@@ -110,8 +108,11 @@ void Pipeline::plan_more() {
       ahead_.finish(turn);
     }
     samples_to_plan_ = std::min(2 * samples_to_plan_, most_planned_);
+    const auto started = Clock::now();
     std::vector<Sample> samples = locate(picks, job_->layout->filter);
     if (job_->preparer) job_->preparer->look_up(picks, samples, job_->plan, largest_prepared);
+    const auto located = Clock::now();
+    job_->observers.on_work(energy::Work::kMetadata, started, located);
 
     std::span<Sample> left = samples;
     for (auto& [turn, order] : turns) {
@@ -123,6 +124,7 @@ void Pipeline::plan_more() {
           std::span(picks).last(left.size()).first(turn.draws.size()),
           left.first(turn.draws.size()), chunk_bytes);
       left = left.subspan(turn.draws.size());
+      batch->located = located;
       const std::lock_guard held(mutex_);
       memory_.require_room(batch->least_cost);
       window_.on_batch(batch->cost);
@@ -158,137 +160,10 @@ std::vector<Pipeline::Admitted> Pipeline::admit() {
     }
   }
   chunks_in_flight_ += admitted.size();
+  if (job_->has_been_quiet) window_.keep_a_reserve();
   if (board_) open_batches();
   publish_usage();
   return admitted;
-}
-
-// One read for each store, whatever batches the chunks belong to.
-void Pipeline::request(const std::vector<Admitted>& chunks, uint64_t next_use) {
-  struct Owner {
-    Admitted admitted;
-    size_t sample;  // in its chunk
-    uint64_t bytes;
-  };
-  struct Share {
-    Plan plan = kNoPlan;
-    std::vector<Range> ranges;
-    std::vector<Owner> owners;  // of each range
-
-    // The ranges that were just added.
-    void claim(const Admitted& admitted, size_t sample) {
-      admitted.chunk->open_ranges += ranges.size() - owners.size();
-      while (owners.size() < ranges.size())
-        owners.push_back({admitted, sample, ranges[owners.size()].into.size()});
-    }
-
-    // So that a disk sees long sequential reads.
-    void sort_by_place() {
-      std::vector<size_t> numbers(ranges.size());
-      std::iota(numbers.begin(), numbers.end(), 0);
-      std::ranges::sort(numbers, {}, [&](size_t i) {
-        return std::tie(ranges[i].object->path, ranges[i].offset);
-      });
-      Share sorted{plan};
-      for (const size_t i : numbers) {
-        sorted.ranges.push_back(ranges[i]);
-        sorted.owners.push_back(owners[i]);
-      }
-      *this = std::move(sorted);
-    }
-  };
-  std::map<Store*, Share> shares;
-  for (const Admitted& admitted : chunks) {
-    Chunk& chunk = *admitted.chunk;
-    chunk.requested = Clock::now();
-    chunk.open_ranges = 1;  // ended below, so that a chunk without ranges arrives too
-    try {
-      chunk.buffer = pool_->acquire(BufferPool::size_class(chunk.bytes));
-    } catch (const std::exception&) {
-      const std::lock_guard lock(mutex_);
-      fail_batch(*admitted.batch, current_error());
-      continue;
-    }
-    for (size_t i = 0; i < chunk.samples.size(); ++i) {
-      if (chunk.is_repeat[i]) continue;
-      Sample& sample = chunk.samples[i];
-      char* buffer = chunk.buffer.get() + chunk.offsets[i];
-      Cache* prepared_in =
-          job_->preparer
-              ? job_->preparer->cache_of(admitted.batch->picks[chunk.first_slot + i].dataset)
-              : nullptr;
-      Share& share = shares[sample.reads_kept() ? &prepared_in->kept() : sample.shard().store];
-      // What is read to be prepared is not read again, so it makes room for what is.
-      share.plan = prepared_in == nullptr || sample.reads_kept() ? job_->plan : kNoPlan;
-      sample.add_ranges(buffer, share.ranges);
-      share.claim(admitted, i);
-      if (const Range tables = sample.seek_tables_range(buffer); !tables.into.empty()) {
-        Share& of_index = shares[&sample.shard().index->store()];
-        of_index.plan = share.plan;
-        of_index.ranges.push_back(tables);
-        of_index.claim(admitted, i + kOfSeekTables);
-      }
-    }
-  }
-  for (const Admitted& admitted : chunks) on_range_end(admitted, 0, {.was_cached = true});
-  for (auto& [store, share] : shares) {
-    if (share.ranges.empty()) continue;
-    if (job_->identity.blocks) share.sort_by_place();
-    job_->counters.ranges_read += share.ranges.size();
-    store->read(std::make_shared<Read>(
-        Read{.ranges = std::move(share.ranges),
-             .next_use = next_use,
-             .cancelled = stopping_,
-             .on_end =
-                 [this, owners = std::move(share.owners)](size_t range, Outcome outcome) {
-                   if (outcome.was_cached) job_->counters.cached_bytes += owners[range].bytes;
-                   on_range_end(owners[range].admitted, owners[range].sample, outcome);
-                 },
-             .plan = share.plan}));
-  }
-}
-
-// The stores' threads
-
-void Pipeline::on_range_end(const Admitted& admitted, size_t sample, Outcome outcome) {
-  const Error* error = outcome.error;
-  if (!outcome.was_cached) admitted.chunk->has_missed.store(true, std::memory_order_relaxed);
-  if (error != nullptr && sample >= kOfSeekTables) {
-    if (!error->is_inconclusive())
-      admitted.chunk->samples[sample - kOfSeekTables].shard().index->give_up_seek_tables();
-  } else if (error != nullptr && admitted.chunk->samples[sample].reads_kept()) {
-    admitted.chunk->samples[sample].kept()->is_lost = true;
-  } else if (error != nullptr) {
-    const std::lock_guard lock(mutex_);
-    const Dataset& dataset = *admitted.batch->picks[admitted.chunk->first_slot + sample].dataset;
-    fail_batch(*admitted.batch,
-               dataset.options().with_remedy(admitted.chunk->samples[sample].read_failure(*error)));
-  }
-  if (--admitted.chunk->open_ranges > 0) return;
-  const std::lock_guard lock(mutex_);
-  on_arrival(admitted);
-  // Still under the lock: once it is released, the pipeline may be gone.
-  if (--chunks_in_flight_ == 0 && *stopping_) feeder_wake_.notify_all();
-}
-
-void Pipeline::on_arrival(const Admitted& admitted) {
-  auto& [batch, chunk] = admitted;
-  if (batch->delivery.failure) return;
-  const auto now = Clock::now();
-  // A hit says nothing of how far the origin is, and the window is for the misses.
-  if (chunk->has_missed) window_.on_read(now - chunk->requested, now);
-  job_->counters.bytes_read += chunk->bytes;
-  ++batch->arrived_chunks;
-  batch->times.arrived = now;
-  batch->add_slices(*chunk);
-  if (board_) board_->note_progress();
-  if (batch->builder) {
-    decoder_wake_.notify_one();
-  } else if (batch->opened) {
-    wake_sharer();
-  } else {
-    open_batches();
-  }
 }
 
 }  // namespace headrace

@@ -47,7 +47,7 @@ void ReadWindow::on_used(uint64_t bytes, Clock::time_point now) {
 void ReadWindow::on_batch(uint64_t bytes) { largest_batch_ = std::max(largest_batch_, bytes); }
 
 uint64_t ReadWindow::bytes() const {
-  return std::max(kLeastFloor, 2 * largest_batch_) +
+  return std::max(kLeastFloor, batches_in_floor_ * largest_batch_) +
          static_cast<uint64_t>(2 * rate_ * delay_seconds());
 }
 

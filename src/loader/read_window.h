@@ -12,12 +12,17 @@ class ReadWindow {
   void on_used(uint64_t bytes, Clock::time_point now);
   // The floor is at least two batches, since a consumer takes a whole one at a time.
   void on_batch(uint64_t bytes);
+  // Doubles that, for a loader whose reads are held back at times.
+  void keep_a_reserve() { batches_in_floor_ = 4; }
 
   uint64_t bytes() const;
   double delay_seconds() const;
+  // Reads wait for each other, so more of them at once would not come sooner.
+  bool is_store_saturated() const { return usual_delay_ > delay_seconds(); }
 
  private:
   uint64_t largest_batch_ = 0;
+  uint64_t batches_in_floor_ = 2;
 
   double usual_delay_ = 0;
   // The least delay of the current period and of the one before.

@@ -25,7 +25,8 @@ constexpr size_t kMostExtraBatches = 32;
 
 std::string_view name_of(Bottleneck bottleneck) {
   return std::array{
-      "unknown", "trainer", "storage", "memory", "decode", "map"}[static_cast<size_t>(bottleneck)];
+      "unknown", "trainer", "storage", "memory", "decode", "map", "bandwidth"}[static_cast<size_t>(
+      bottleneck)];
 }
 
 Tuner::Tuner(size_t most_threads, bool keeps_all_threads, size_t map_workers)
@@ -34,7 +35,7 @@ Tuner::Tuner(size_t most_threads, bool keeps_all_threads, size_t map_workers)
       map_workers_(std::max<size_t>(map_workers, 1)),
       threads_(most_threads) {}
 
-void Tuner::on_delivery(const Times& times, bool is_short_of_memory) {
+void Tuner::on_delivery(const Times& times, Bottleneck of_reads) {
   const Clock::time_point delivered = std::max(times.asked, times.ready);
   const std::optional<Clock::time_point> before = std::exchange(last_delivery_, delivered);
   const double work = std::exchange(decoded_, 0);
@@ -50,8 +51,7 @@ void Tuner::on_delivery(const Times& times, bool is_short_of_memory) {
   };
   const double step = seconds(times.asked - *before);
   spent_on(Bottleneck::kTrainer) += step;
-  spent_on(is_short_of_memory ? Bottleneck::kMemory : Bottleneck::kStorage) +=
-      waited(times.asked, times.arrived);
+  spent_on(of_reads) += waited(times.asked, times.arrived);
   spent_on(Bottleneck::kDecode) += waited(times.arrived, times.decoded);
   spent_on(Bottleneck::kMap) += waited(times.decoded, times.ready);
 

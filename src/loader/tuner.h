@@ -8,7 +8,15 @@
 namespace headrace {
 
 // What sets the pace. kMemory is a wait for storage that a larger budget would have hidden.
-enum class Bottleneck : uint8_t { kUnknown, kTrainer, kStorage, kMemory, kDecode, kMap };
+enum class Bottleneck : uint8_t {
+  kUnknown,
+  kTrainer,
+  kStorage,
+  kMemory,
+  kDecode,
+  kMap,
+  kBandwidth
+};
 
 std::string_view name_of(Bottleneck bottleneck);
 
@@ -28,7 +36,8 @@ class Tuner {
     Clock::time_point decoded;
     Clock::time_point ready;
   };
-  void on_delivery(const Times& times, bool is_short_of_memory);
+  // `of_reads` is what a wait for reads is put down to.
+  void on_delivery(const Times& times, Bottleneck of_reads);
 
   size_t threads() const { return threads_; }
   size_t extra_batches() const { return extra_batches_; }
@@ -49,7 +58,7 @@ class Tuner {
   double mapped_ = 0;
 
   // Seconds of the recent past, in which older ones count for less.
-  std::array<double, 6> spent_{};  // of the consumer's time
+  std::array<double, 7> spent_{};  // of the consumer's time
   double recent_decoding_ = 0;
   double recent_mapping_ = 0;
 

@@ -24,8 +24,8 @@ constexpr std::chrono::seconds kConnectTimeout{10};
 // One direction of one connection.
 class Lane {
  public:
-  Lane(int from, int to, Duration round_trip, DelayRelay::Lateness lateness)
-      : from_(from), to_(to), round_trip_(round_trip), lateness_(lateness) {}
+  Lane(int from, int to, Duration round_trip, DelayRelay::Lateness lateness, RateLimit* link)
+      : from_(from), to_(to), round_trip_(round_trip), lateness_(lateness), link_(link) {}
 
   // Moves what can be moved without waiting.
   void advance() {
@@ -35,7 +35,9 @@ class Lane {
   }
 
   bool has_ended() const { return has_ended_; }
-  bool wants_input() const { return !is_source_closed_ && unacknowledged_ < kWindow; }
+  bool wants_input() const {
+    return !is_source_closed_ && unacknowledged_ < kWindow && turn_ <= advanced_;
+  }
   bool wants_output() const { return is_blocked_; }
 
   Clock::time_point next_event() const {
@@ -44,7 +46,7 @@ class Lane {
     if (unacknowledged_ >= kWindow && !acknowledgements_.empty()) {
       next = std::min(next, acknowledgements_.front().first);
     }
-    return next;
+    return turn_ > advanced_ ? std::min(next, turn_) : next;
   }
 
  private:
@@ -57,7 +59,8 @@ class Lane {
   };
 
   bool take() {
-    for (; !acknowledgements_.empty() && acknowledgements_.front().first <= Clock::now();
+    advanced_ = Clock::now();
+    for (; !acknowledgements_.empty() && acknowledgements_.front().first <= advanced_;
          acknowledgements_.pop_front()) {
       unacknowledged_ -= acknowledgements_.front().second;
     }
@@ -72,7 +75,13 @@ class Lane {
     filled_ += size;
     unacknowledged_ += size;
     const Duration extra = random_.uniform() < lateness_.share ? lateness_.delay : Duration(0);
-    in_transit_.push_back({Clock::now() + round_trip_ / 2 + extra, filling_, {into, size}, size});
+    auto sent = Clock::now();
+    if (link_ != nullptr) {
+      // With one packet each in the queue, the connections get equal shares.
+      turn_ = link_->reserve(size);
+      sent = std::max(sent, turn_ + link_->time_for(size));
+    }
+    in_transit_.push_back({sent + round_trip_ / 2 + extra, filling_, {into, size}, size});
     return true;
   }
 
@@ -110,6 +119,9 @@ class Lane {
   int to_;
   Duration round_trip_;
   DelayRelay::Lateness lateness_;
+  RateLimit* link_;
+  Clock::time_point turn_;  // of its last packet, on that link
+  Clock::time_point advanced_;
   Random random_{mix(Clock::now().time_since_epoch().count())};
   std::vector<std::shared_ptr<Block>> blocks_;
   std::shared_ptr<Block> filling_;
@@ -130,10 +142,12 @@ pollfd interest(int socket, const Lane& leaving, const Lane& arriving) {
 
 }  // namespace
 
-DelayRelay::DelayRelay(HostPort target, Duration round_trip, uint16_t port, Lateness lateness)
+DelayRelay::DelayRelay(HostPort target, Duration round_trip, uint16_t port, Lateness lateness,
+                       std::optional<uint64_t> bandwidth)
     : target_(std::move(target)),
       round_trip_(round_trip),
       lateness_(lateness),
+      link_(bandwidth),
       server_(resolve({"127.0.0.1", port}, kConnectTimeout).front(), kMostConnections,
               [this](Descriptor client) { relay(std::move(client)); }) {}
 
@@ -141,8 +155,8 @@ void DelayRelay::relay(Descriptor client) const {
   const Connection near(std::move(client), kConnectTimeout);
   interruptible_sleep(round_trip_);  // the handshake
   const auto far = Connection::open(target_, kConnectTimeout);
-  Lane out(near.descriptor(), far->descriptor(), round_trip_, lateness_);
-  Lane back(far->descriptor(), near.descriptor(), round_trip_, {});
+  Lane out(near.descriptor(), far->descriptor(), round_trip_, lateness_, nullptr);
+  Lane back(far->descriptor(), near.descriptor(), round_trip_, {}, link_ ? &*link_ : nullptr);
   for (;;) {
     check_interrupt();
     out.advance();

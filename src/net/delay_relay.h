@@ -1,6 +1,8 @@
 #pragma once
 
-#include "base/units.h"
+#include <optional>
+
+#include "base/rate_limit.h"
 #include "net/tcp_server.h"
 
 namespace headrace {
@@ -15,8 +17,10 @@ class DelayRelay {
     Duration delay;
   };
 
-  // Listens on loopback; port 0 takes a free one.
-  DelayRelay(HostPort target, Duration round_trip, uint16_t port = 0, Lateness lateness = {});
+  // Listens on loopback; port 0 takes a free one. All connections share `bandwidth`, in bytes a
+  // second, on the way from the server.
+  DelayRelay(HostPort target, Duration round_trip, uint16_t port = 0, Lateness lateness = {},
+             std::optional<uint64_t> bandwidth = std::nullopt);
 
   const HostPort& address() const { return server_.address(); }
 
@@ -26,6 +30,7 @@ class DelayRelay {
   HostPort target_;
   Duration round_trip_;
   Lateness lateness_;
+  mutable std::optional<RateLimit> link_;
   TcpServer server_;
 };
 

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/host.h"
 #include "base/path.h"
 #include "base/text.h"
 #include "cache/cache.h"
@@ -46,9 +47,7 @@ std::string own_address(const CacheNodeOptions& options, const SocketAddress& li
       continue;  // a peer that is not up yet may have no name yet
     }
   }
-  std::array<char, 256> name{};
-  ::gethostname(name.data(), name.size() - 1);
-  return HostPort{is_any ? name.data() : host, port}.text();
+  return HostPort{is_any ? host_name() : host, port}.text();
 }
 
 // By the look of the names, which is enough for a hint.

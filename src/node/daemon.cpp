@@ -166,7 +166,7 @@ ClusterView Daemon::view() const {
 }
 
 std::string Daemon::render_metrics() const {
-  std::string text = metrics_.render();
+  std::string text = metrics_.render() + sampler_.render_metrics();
   if (node_) text += render_cache_metrics(node_->usage(), node_->view().members);
   if (WriterNode* writer = has_started_ ? writing_.value().writer() : nullptr)
     text += render_write_metrics(writer->write_back().status());
@@ -299,6 +299,7 @@ std::string Daemon::answer(std::string_view route, const std::string& body) {
   if (route == "stat") return wire::encode_entries(std::array{store().stat(body)});
   if (route == "list") return wire::encode_page(store().list_whole(body));
   if (route == kMembersRoute) return view().encode();
+  if (std::optional<std::string> samples = sampler_.answer(route, body)) return std::move(*samples);
   if (route == kOpenRoute) {
     require_started();
     OpenRequest request = OpenRequest::decode(body);

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "energy/node_sampling.h"
 #include "net/http_message.h"
 #include "net/tcp_server.h"
 #include "node/cache_node.h"
@@ -25,6 +26,7 @@ struct DaemonOptions {
   CacheNodeOptions cache;
   WritingOptions writing;
   s3::Keys s3_keys;
+  energy::SamplerOptions sampling;
 };
 
 // `headrace serve`: serves from construction to destruction, on threads of its own.
@@ -59,6 +61,7 @@ class Daemon {
   std::optional<TlsContext> tls_;
   Exports exports_;
   DaemonMetrics metrics_;
+  mutable energy::NodeSampler sampler_{options_.sampling, metrics_.probes()};
   std::unique_ptr<CacheNode> node_;  // null without a cache
   HostPort address_;
   std::atomic<bool> has_started_{false};  // and so has the next four

@@ -1,6 +1,7 @@
 #include "node/metrics.h"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include "base/host.h"
 
@@ -16,6 +17,17 @@ auto metrics_into(std::string& text) {
 
 }  // namespace
 
+std::vector<energy::Probe> DaemonMetrics::probes() const {
+  const auto probe = [](energy::Quantity quantity, const std::function<double()>& total) {
+    return energy::Probe{{quantity, energy::id_of_this_process(),
+                          fmt::format("process {}", ::getpid()), "the daemon"},
+                         [total](energy::Instant) { return energy::Reading{total()}; }};
+  };
+  return {probe(energy::Quantity::kDiskWait, [this] { return seconds(disk_wait.total()); }),
+          probe(energy::Quantity::kOriginWait, [this] { return seconds(origin_wait.total()); }),
+          probe(energy::Quantity::kSentBytes, [this] { return static_cast<double>(bytes_sent); })};
+}
+
 std::string DaemonMetrics::render() const {
   std::string text;
   const auto add = metrics_into(text);
@@ -26,6 +38,10 @@ std::string DaemonMetrics::render() const {
   add("headrace_ranges_total", "Byte ranges requested.", ranges.load());
   add("headrace_failed_ranges_total", "Byte ranges that could not be read.", failed_ranges.load());
   add("headrace_sent_bytes_total", "Bytes of ranges sent.", bytes_sent.load());
+  add("headrace_disk_wait_seconds_total", "Time in which some read waited for the disk.",
+      seconds(disk_wait.total()));
+  add("headrace_origin_wait_seconds_total",
+      "Time in which some read waited for the cache or the origin.", seconds(origin_wait.total()));
   add("process_cpu_seconds_total", "CPU time of the daemon.", process_cpu_seconds());
   return text;
 }

@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <string>
 
+#include "base/busy_clock.h"
 #include "cluster/view.h"
+#include "energy/probes/probe.h"
 #include "writeback/write_back.h"
 
 namespace headrace {
@@ -16,6 +18,11 @@ struct DaemonMetrics {
   std::atomic<uint64_t> ranges{0};
   std::atomic<uint64_t> failed_ranges{0};
   std::atomic<uint64_t> bytes_sent{0};
+  BusyClock disk_wait;
+  BusyClock origin_wait;
+
+  // They must not outlive it.
+  std::vector<energy::Probe> probes() const;
 
   // In Prometheus's text format.
   std::string render() const;

@@ -22,18 +22,16 @@ constexpr uint64_t kSmallestSendfile = 16 * kKiB;
 constexpr uint64_t kFlushAt = 256 * kKiB;
 
 // Advice walks over every page of a range, which is a waste where they are cached already.
-void fetch_or_advise(const File& file, const Item& item, std::string& fetched) {
+bool fetch_if_cached(const File& file, const Item& item, std::string& fetched) {
   if (item.size < kSmallestSendfile) {
     fetched.resize(item.size);
-    if (file.read_if_cached(item.offset, fetched)) return;
+    if (file.read_if_cached(item.offset, fetched)) return true;
     fetched.clear();
-  } else if (char byte = 0;  // the last page alone may have come with the next sample
-             file.read_if_cached(item.offset + item.size / 2, {&byte, 1}) &&
-             file.read_if_cached(item.offset + item.size - 1, {&byte, 1})) {
-    return;
+    return false;
   }
-  ::posix_fadvise(file.descriptor(), static_cast<off_t>(item.offset),
-                  static_cast<off_t>(std::min(item.size, kGroupBytes)), POSIX_FADV_WILLNEED);
+  char byte = 0;  // the last page alone may have come with the next sample
+  return file.read_if_cached(item.offset + item.size / 2, {&byte, 1}) &&
+         file.read_if_cached(item.offset + item.size - 1, {&byte, 1});
 }
 
 class RangeStream {
@@ -77,6 +75,7 @@ class RangeStream {
   void read_ahead(std::span<const Item> group) {
     sources_.clear();
     fetched_.assign(group.size(), {});
+    is_cold_.assign(group.size(), false);
     std::vector<Range> remote;
     for (size_t i = 0; i < group.size(); ++i) {
       const Item& item = group[i];
@@ -89,7 +88,11 @@ class RangeStream {
         });
       }
       if (source.file) {
-        fetch_or_advise(*source.file, item, fetched_[i]);
+        is_cold_[i] = !fetch_if_cached(*source.file, item, fetched_[i]);
+        if (!is_cold_[i]) continue;
+        const BusyClock::Scope waiting(metrics_.disk_wait);  // a full queue blocks it
+        ::posix_fadvise(source.file->descriptor(), static_cast<off_t>(item.offset),
+                        static_cast<off_t>(std::min(item.size, kGroupBytes)), POSIX_FADV_WILLNEED);
       } else if (source.status == wire::kGood && item.size <= kGroupBytes) {
         fetched_[i].resize(item.size);
         remote.push_back({&object, item.offset, fetched_[i]});
@@ -101,7 +104,8 @@ class RangeStream {
         source.status =
             attempt([&] { require_unchanged(*source.file, list_.objects[known.first]); });
     }
-    const wire::Status status = attempt([&] { read_now(store_, std::move(remote), list_.plan); });
+    if (remote.empty()) return;
+    const wire::Status status = attempt([&] { read_from_origin(std::move(remote)); });
     if (status == wire::kGood) return;
     // Each range is then read by itself, to get a status of its own, unless the store is down.
     fetched_.assign(group.size(), {});
@@ -109,6 +113,11 @@ class RangeStream {
       if (!source.file && status == static_cast<wire::Status>(ErrorKind::kNetwork))
         source.status = status;
     }
+  }
+
+  void read_from_origin(std::vector<Range> ranges) {
+    const BusyClock::Scope waiting(metrics_.origin_wait);
+    read_now(store_, std::move(ranges), list_.plan);
   }
 
   void send(const Item& item, size_t number) {
@@ -119,9 +128,11 @@ class RangeStream {
     const auto load = [&](uint64_t from, uint64_t size) {
       piece.resize(size);
       if (source.file) {
+        std::optional<BusyClock::Scope> waiting;
+        if (is_cold_[number]) waiting.emplace(metrics_.disk_wait);
         read_fully(*source.file, item.offset + from, piece);
       } else {
-        read_now(store_, {{&object, item.offset + from, piece}}, list_.plan);
+        read_from_origin({{&object, item.offset + from, piece}});
       }
     };
     const uint64_t piece_size = source.file ? kFlushAt : kGroupBytes;
@@ -130,8 +141,11 @@ class RangeStream {
     // connection; the client then asks for the rest, and that request gets the status.
     wire::Status status = source.status;
     const bool is_checked = !piece.empty();  // with its group
+    // Waiting here for the last byte that was advised tells the disk's time from the network's.
+    const uint64_t probed = is_cold_[number] ? std::min(item.size, kGroupBytes) - 1 : 0;
     if (status == wire::kGood && !is_checked)
-      status = attempt([&] { load(0, is_direct ? 1 : std::min(item.size, piece_size)); });
+      status =
+          attempt([&] { is_direct ? load(probed, 1) : load(0, std::min(item.size, piece_size)); });
     pending_ += static_cast<char>(status);
     if (status != wire::kGood) {
       for (uint64_t done = 0; done < item.size; done += kFlushAt)
@@ -175,6 +189,7 @@ class RangeStream {
   bool has_logged_ = false;
   std::map<size_t, Source> sources_;  // of the current group, by object
   std::vector<std::string> fetched_;  // for each range of the current group
+  std::vector<bool> is_cold_;
   std::string pending_;
 };
 

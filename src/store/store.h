@@ -78,12 +78,18 @@ struct Read {
   // Called exactly once for each range, in any order, on any thread. It must not block or throw.
   std::function<void(size_t range, Outcome)> on_end;
   Plan plan = kNoPlan;
+  // For a profile, which is told of each request that succeeds. As for `on_end`.
+  std::function<void(uint64_t bytes, Duration taken)> on_request;
+
+  void note_request(uint64_t bytes, Clock::time_point sent) const {
+    if (on_request) on_request(bytes, Clock::now() - sent);
+  }
 
   // For a store behind this one: the same terms, with other ranges.
   std::shared_ptr<Read> passed_on(std::vector<Range> others,
                                   std::function<void(size_t, Outcome)> on_their_end) const {
-    return std::make_shared<Read>(
-        Read{std::move(others), next_use, timeout, cancelled, std::move(on_their_end), plan});
+    return std::make_shared<Read>(Read{std::move(others), next_use, timeout, cancelled,
+                                       std::move(on_their_end), plan, on_request});
   }
 };
 

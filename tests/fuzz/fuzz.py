@@ -65,6 +65,12 @@ def index_seeds(folder):
     return [seed[33:] for seed in seeds]
 
 
+def run_seed():
+    """Without the report, which is not read."""
+    saved = json.loads((ROOT / "tests/python/fixtures/run-1.json").read_text())
+    return json.dumps({key: saved[key] for key in ("headrace_run", "recorded")}, separators=",:")
+
+
 def make_seeds(folder):
     dialects = (tarfile.GNU_FORMAT, tarfile.PAX_FORMAT)
     tars = [write_tar(folder / "a.tar", MEMBERS, kind).read_bytes()[:5120] for kind in dialects]
@@ -126,6 +132,7 @@ def make_seeds(folder):
             encoded(picture(136, 104).convert("L"), quality=97, restart_marker_rows=1),
         ],
         "members": [*arrays, json.dumps(row), "[[1, 2], [3, 4]]", "1 0 1", gzip.compress(b"3.0")],
+        "run": [run_seed()],
         "messages": [
             b"r\x01\0\x01a\x09" + bytes(8) + b"\0\x05",
             b"v\x01\x01\x01\x03a:1" + bytes(13) + b"\x01\x01a\x02/a\0",
@@ -152,7 +159,12 @@ def make_seeds(folder):
             "s" + json.dumps(state | {"shuffle": True}),
             "b" + json.dumps(state | {"shuffle": {"block": 10, "window": 50}}),
             *("uhttps://a:b@c:1/%20?x", "h[::1]:80", "p{0..3}{a,b}", "g**/[a-c]*.tar", "z1.5GiB"),
-            *("d30ms", "t2013-05-24T00:00:00.5+01:00", "tFri, 24 May 2013 00:00:00 GMT"),
+            *(
+                "d30ms",
+                "/1Gbit/s",
+                "t2013-05-24T00:00:00.5+01:00",
+                "tFri, 24 May 2013 00:00:00 GMT",
+            ),
             *('wa \'b c\' "d\\""', "c__key__<=1", "a[profile a]\ns3 =\n  region = x\n"),
             "kAccountName=a;AccountKey=YQ==;BlobEndpoint=http://a/b",
         ],

@@ -10,6 +10,10 @@
 #include "cache/routes.h"
 #include "dataset/pattern.h"
 #include "dataset/remote_open.h"
+#include "energy/report/page.h"
+#include "energy/report/summary.h"
+#include "energy/report/timeline.h"
+#include "energy/run_file.h"
 #include "jobs/pack/condition.h"
 #include "loader/prepared.h"
 #include "net/address.h"
@@ -114,6 +118,7 @@ void messages(std::string_view input) {
          matches_glob(text.substr(0, 24), "a/b/c.tar"), may_match_below(text.substr(0, 24), "a/b");
        }},
       {'z', [&] { parse_size(text); }},
+      {'/', [&] { parse_rate(text); }},
       {'d', [&] { parse_duration(text); }},
       {'t', [&] { parse_iso_time(text), parse_http_time(text); }},
       {'w', [&] { command_words(text); }},
@@ -123,8 +128,15 @@ void messages(std::string_view input) {
   if (const auto parser = parsers.find(input[0]); parser != parsers.end()) parser->second();
 }
 
+void saved_run(std::string_view text) {
+  const std::vector<energy::Run> runs = energy::merge_ranks({energy::decode_run(text)});
+  energy::report_json(runs.front());
+  energy::report_page(runs);
+  energy::timeline_json(runs);
+}
+
 }  // namespace
 
-Targets protocol_targets() { return {{"messages", messages}}; }
+Targets protocol_targets() { return {{"messages", messages}, {"run", saved_run}}; }
 
 }  // namespace headrace::fuzz

@@ -76,6 +76,20 @@ class Daemon(contextlib.AbstractContextManager):
         self.kill()
 
 
+class Relay(contextlib.AbstractContextManager):
+    def __init__(self, target, *flags):
+        delay = [] if "--rtt" in flags else ["--rtt", "0ms"]
+        self.process = subprocess.Popen(
+            [PROGRAM, "relay", target, *delay, *flags], stdout=subprocess.PIPE, text=True
+        )
+        with self.process.stdout:
+            self.url = f"hr://{self.process.stdout.readline().strip()}/"
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+
 class Nginx(contextlib.AbstractContextManager):
     def __init__(self, root, folder, rules="", tls=None):
         self.port = free_port()

@@ -4,14 +4,13 @@ import base64
 import json
 import re
 import signal
-import subprocess
 import time
 import urllib.error
-from pathlib import Path
 
 import pytest
 
 import headrace as hr
+from browser import in_chromium
 from caches import (
     bytes_below,
     damage_all,
@@ -24,7 +23,7 @@ from caches import (
     start_job,
     status,
 )
-from clouds import installed, read_url, start_minio
+from clouds import read_url, start_minio
 from clusters import Cluster, Etcd, Network
 from samples import column, payload, write_files, write_numbered
 from servers import free_port, headrace, wait_until
@@ -328,15 +327,6 @@ def test_nodes_speak_tls_and_turn_strangers_away(tmp_path, servers, certificate,
     nodes = status(cluster.url(), *trust)["nodes"]
     assert {node["name"] for node in nodes} == {node.address for node in cluster.nodes[:2]}
     assert all(node["held"] > 0 for node in nodes)
-
-
-def in_chromium(url, folder):
-    flags = "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --no-proxy-server --dump-dom"
-    only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-    command = [installed(Path("/usr/bin/chromium")), *flags.split(), only_loopback]
-    command += [f"--user-data-dir={folder}", url]
-    return subprocess.run(command, capture_output=True, text=True, timeout=90, check=True).stdout
 
 
 def test_the_status_page_in_chromium(tmp_path, servers, shards, monkeypatch):

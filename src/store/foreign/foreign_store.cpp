@@ -49,6 +49,7 @@ void ForeignStore::read_together(const Read& read, std::span<const size_t> numbe
     const Range& first = read.ranges[numbers.front()];
     const Object& object = *first.object;
     const uint64_t size = end_of(read, numbers) - first.offset;
+    const auto sent = Clock::now();
     const auto answer =
         call(Verb::kRead, object.path, std::min(timeout_, read.timeout), first.offset, size);
     require_version(object, answer->entries.at(0).object.size, answer->entries.at(0).object.version,
@@ -56,6 +57,7 @@ void ForeignStore::read_together(const Read& read, std::span<const size_t> numbe
     if (answer->bytes.size() != size)
       fail(ErrorKind::kIo, "{}: fsspec gave {} bytes for a range of {}", url(object.path),
            answer->bytes.size(), size);
+    read.note_request(size, sent);
     for (const size_t i : numbers)
       answer->bytes.copy(read.ranges[i].into.data(), read.ranges[i].into.size(),
                          read.ranges[i].offset - first.offset);

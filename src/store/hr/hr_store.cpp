@@ -173,6 +173,7 @@ void HrStore::read_run(const Read& read, RangeRun run) {
   try {
     check_interrupt();
     const auto ranges = std::span(read.ranges).subspan(run.begin, run.end - run.begin);
+    const auto sent = Clock::now();
     Response response =
         post("read", wire::encode_ranges(ranges, read.plan), std::min(timeout_, read.timeout));
     uint64_t expected = 0;
@@ -182,6 +183,8 @@ void HrStore::read_run(const Read& read, RangeRun run) {
 
     for (; next < run.end; ++next) {
       const wire::Status status = receive_range(*response.connection, read.ranges[next].into, good);
+      if (next + 1 == run.end)
+        read.note_request(expected - ranges.size() * wire::kStatusBytes, sent);
       if (status == wire::kGood) {
         read.on_end(next, {});
       } else {

@@ -268,9 +268,13 @@ void LocalStore::read_run(const Read& read, std::span<const size_t> numbers) {
     std::optional<Error> failure;
     try {
       if (*read.cancelled) throw_cancelled();
+      const auto started = read.on_request ? Clock::now() : Clock::time_point();
       const File file = open_file(*object);
       batches_.read(file, read.ranges, same);
       require_unchanged(file, *object);
+      uint64_t bytes = 0;
+      for (const size_t i : same) bytes += read.ranges[i].into.size();
+      read.note_request(bytes, started);
     } catch (const std::exception&) {
       failure = current_error();
     }

@@ -98,6 +98,7 @@ void RestStore::RangeRequest::after_status(const Error* error) {
 }
 
 void RestStore::RangeRequest::end(const std::optional<Error>& failure, bool keeps_filled) {
+  if (!failure) read_->note_request(end_ - begin_, sent_);
   for (size_t i = 0; i < numbers_.size(); ++i) {
     const uint64_t offset = range(i).offset;
     if (!failure || (keeps_filled && position_ >= range(i).end())) {

@@ -29,6 +29,7 @@ class RestStore::RangeRequest : public std::enable_shared_from_this<RangeRequest
   Object object_;  // the ranges' own may be gone once they have ended
   uint64_t begin_;
   uint64_t end_;
+  Clock::time_point sent_ = Clock::now();
 
   bool wants_status_ = false;
   bool is_scattering_ = false;

@@ -24,6 +24,15 @@ TEST(Units, ReadsSizesAsPeopleTypeThem) {
   }
 }
 
+TEST(Units, ReadsBandwidthsInBytesAndInBits) {
+  for (const char* text : {"125MB/s", "125 mb/s", "125MBps", "1Gbit", "1 Gbit/s", "1Gbps", "1Gb/s",
+                           "1000Mbit", "125000000"})
+    EXPECT_EQ(parse_rate(text), 125'000'000U) << text;
+  EXPECT_EQ(parse_rate("1.5GiB/s"), 1536 * kMiB);
+  for (const char* wrong : {"", "0", "-1MB/s", "1MB/min", "bit", "1e30GB/s", "1bit"})
+    EXPECT_THAT(error_from(ErrorKind::kUsage, [&] { parse_rate(wrong); }), HasSubstr("100MB/s"));
+}
+
 TEST(Units, ReadsTimesAsPeopleTypeThem) {
   EXPECT_EQ(parse_duration("30ms"), 30ms);
   EXPECT_EQ(parse_duration("1.5"), 1500ms);

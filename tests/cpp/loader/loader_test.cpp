@@ -99,6 +99,33 @@ TEST_F(ConcurrentLoader, FollowsThePlanAcrossTwoDaemonsAndADiskWhateverItsResour
   }
 }
 
+TEST_F(ConcurrentLoader, FollowsThePlanWhileItIsPacedQuietAndProfiled) {
+  const auto daemon = start_daemon();
+  const auto dataset =
+      open({daemon->url() + "0.tar", sandbox.path("1.tar"), sandbox.path("2.tar")});
+  for (uint64_t trial = 0; trial < 6; ++trial) {
+    LoaderOptions chosen = options(10);
+    chosen.memory = kMiB << trial;
+    if (trial % 2 == 0) chosen.bandwidth = 200 * kMiB;
+    if (trial < 3) chosen.prefetch = trial;
+    Loader loader(dataset, chosen);
+    const auto profiler = std::make_shared<energy::Profiler>();
+    loader.report_to(profiler);
+    const std::jthread hook([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        loader.begin_quiet();
+        std::this_thread::sleep_for(1ms);
+        loader.end_quiet();
+        profiler->profile();
+      }
+    });
+    Loader::Pass pass = loader.begin();
+    ASSERT_EQ(take(loader, pass), planned(0));
+    EXPECT_EQ(profiler->profile().batches, kSamples / 10);
+    loader.close();
+  }
+}
+
 TEST_F(ConcurrentLoader, HandsOverBatchesThroughRestartsAndDeliversTheirTickets) {
   LoaderOptions chosen = options(7);
   chosen.handover = std::make_shared<Handover>(3);

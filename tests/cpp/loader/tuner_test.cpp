@@ -24,7 +24,8 @@ struct Consumer {
         passed[stage] = now == asked ? asked - 1ms : now;
       }
       tuner.on_decoded(work);
-      tuner.on_delivery({asked, passed[0], passed[1], passed[2]}, is_short_of_memory);
+      tuner.on_delivery({asked, passed[0], passed[1], passed[2]},
+                        is_short_of_memory ? Bottleneck::kMemory : Bottleneck::kStorage);
     }
   }
 };

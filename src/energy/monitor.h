@@ -1,0 +1,64 @@
+#pragma once
+
+#include "energy/node_sampling.h"
+#include "energy/publisher.h"
+
+namespace headrace::energy {
+
+struct MonitorOptions {
+  SamplerOptions sampling;
+  std::string name;
+  std::vector<std::string> nodes;
+  OptionValues storage_options;
+  std::optional<PowerModel> power_model;
+  std::string influxdb;
+  std::string prometheus;
+
+  // Throws kUsage.
+  void validate() const;
+};
+
+// Records this process, its host and some daemons, from construction until stop(). Trouble with a
+// node or a database is a warning, never an error. Safe for any thread; open to interrupts.
+class Monitor {
+ public:
+  explicit Monitor(const MonitorOptions& options);
+  ~Monitor();
+
+  // For loaders to report to.
+  const std::shared_ptr<Profiler>& profiler() const { return profiler_; }
+  void set_rank(uint64_t rank);
+
+  size_t begin_span(std::string name);
+  void end_span(size_t number);
+
+  void stop();
+  // Before stop(), so far.
+  Run run();
+
+  std::vector<std::string> take_warnings();
+
+ private:
+  void poll_nodes(bool is_exact);
+  void publish(const Run& run, bool is_last);
+  void tend_later();
+  Run assemble(Instant since, Instant end) const;
+
+  std::optional<Sampler> sampler_;
+  std::shared_ptr<Profiler> profiler_;
+  std::deque<NodeLink> nodes_;
+  std::deque<Publisher> publishers_;
+  std::vector<bool> has_failed_;  // by publisher
+
+  std::mutex finish_mutex_;
+  std::optional<Run> finished_;
+
+  mutable std::mutex mutex_;
+  Run about_;  // its open spans end at 0
+  std::vector<std::string> warnings_;
+
+  std::atomic<bool> is_stopping_{false};
+  Timer timer_;
+};
+
+}  // namespace headrace::energy

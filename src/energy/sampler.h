@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+
+#include "base/threads.h"
+#include "energy/probes/probe.h"
+
+namespace headrace::energy {
+
+struct SamplerOptions {
+  Duration interval = std::chrono::milliseconds(100);
+  std::string sysfs_root = "/sys";
+  std::optional<std::vector<uint64_t>> gpus;  // NVML's numbers; without them, all
+  bool counts_itself = true;
+  bool counts_descendants = true;
+
+  // Throws kUsage.
+  void validate() const;
+};
+
+// Reads this process's and this host's probes at each multiple of the interval. Safe for any
+// thread.
+class Sampler {
+ public:
+  // `more` are probes of the caller's own.
+  explicit Sampler(const SamplerOptions& options, std::vector<Probe> more = {});
+  ~Sampler() { stop(); }
+
+  // Ends the ticks.
+  void stop();
+
+  // Readings between the ticks.
+  void read_all();
+  // Of the probes that keep the caller for no time. All bear the one instant that it returns.
+  Instant read_quick_ones();
+
+  Recording recording(Instant since = 0) const;
+
+ private:
+  struct Source {
+    explicit Source(Probe found) : probe(std::move(found)) {}
+
+    mutable std::mutex mutex;
+    Probe probe;
+    std::atomic<bool> is_slow{false};
+    std::atomic<Instant> rests_until{0};
+    std::string failure;  // of the last reading
+  };
+
+  void read(Source& source, std::optional<Instant> as_of = {}) const;
+  void await_tick();
+  void tick();
+
+  double interval_;
+  double share_of_a_probe_ = 0;  // of a core
+  Recording about_;
+  std::deque<Source> sources_;
+  std::atomic<bool> is_stopping_{false};
+  Timer timer_;
+};
+
+}  // namespace headrace::energy
