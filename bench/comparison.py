@@ -20,6 +20,7 @@ COLUMNS = {
     "cpu_ms": "CPU-ms a sample",
     "server_cpu_ms": "server's CPU-ms",
     "relay_cpu_ms": "relay's CPU-ms",
+    "millijoules": "mJ a sample",
     "mib": "peak MiB",
     "first_batch": "first batch, s",
     "shuffle": "shuffle",

@@ -1,5 +1,6 @@
 """A corpus in each of the forms that loaders read. Each is written at its first use."""
 
+import itertools
 import mmap
 from collections.abc import Callable
 from contextlib import suppress
@@ -90,6 +91,27 @@ class Data:
 
 def photographs(setup: Setup) -> Data:
     return Data(setup, Corpus("photos", setup.samples, CLASSES, photos=tuple(setup.photos)))
+
+
+def mosaics(setup: Setup, size: int, count: int) -> Data:
+    """JPEGs of about `size` bytes, tiled from the photographs at their own sharpness."""
+
+    def write(folder: Path) -> None:
+        from PIL import Image
+
+        photos = itertools.cycle(setup.photos)
+        for number in range(32):
+            whole = Image.new("RGB", (500 * 8, 375 * 8))
+            for tile in range(64):
+                photo = Image.open(next(photos)).resize((500, 375))
+                whole.paste(photo, (tile % 8 * 500, tile // 8 * 375))
+            path, width = folder / f"{number:02}.jpg", 1000.0
+            for _ in range(3):
+                whole.crop((0, 0, round(width), round(width * 3 / 4))).save(path, quality=95)
+                width = min(width * (size / path.stat().st_size) ** 0.5, whole.width)
+
+    pictures = tuple(sorted(setup.once(f"mosaics-{size}", write).glob("*.jpg")))
+    return Data(setup, Corpus(f"mosaics-{size}x{count}", count, CLASSES, photos=pictures))
 
 
 def random_bytes(setup: Setup, size: int, count: int) -> Data:

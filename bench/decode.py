@@ -33,7 +33,7 @@ def _cases(data: Data, job: Job) -> dict[str, Case]:
         "tfdata-cheap": Case(
             "tf.data's defaults (less work)", "reference", from_files("peers.tfdata.cheap_pictures")
         ),
-        "dali": Case("DALI on the CPU", "peer", from_files("peers.dali.pictures")),
+        "dali": Case("DALI on the CPU", "peer", from_files("peers.dali.batches")),
         "spdl": Case(
             "SPDL",
             "peer",

@@ -1,5 +1,6 @@
 """What the benchmarks share: data, interleaving and figures."""
 
+import copy
 import io
 import json
 import os
@@ -10,13 +11,14 @@ import tarfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = Path(sys.executable).with_name("headrace")
 SHARD_SAMPLES = 1000
 
 Result = dict[str, float]
+Key = TypeVar("Key")
 
 
 @dataclass
@@ -56,15 +58,22 @@ class Setup:
         rounds: int,
         seconds: float = 2,
         only: Sequence[str] = (),
+        cifar: Path | None = None,
     ) -> None:
         self.photos = photos
         self.samples = samples
         self.rounds = rounds
         self.seconds = seconds
         self.only = only
+        self.cifar = cifar
         size = sum(photo.stat().st_size for photo in photos)
         self.folder = ROOT / f"build/bench/{size}-{samples}"
         os.environ["HEADRACE_CACHE_DIR"] = str(self.folder / "cache")
+
+    def with_rounds(self, most: int) -> "Setup":
+        shorter = copy.copy(self)
+        shorter.rounds = min(self.rounds, most)
+        return shorter
 
     def once(self, name: str, write: Callable[[Path], object]) -> Path:
         folder, mark = self.folder / name, self.folder / f"{name}.done"
@@ -101,10 +110,10 @@ class Setup:
     def files(self) -> Path:
         return self.once("files", self._write_files)
 
-    def interleave(self, cases: Mapping[str, Callable[[], Result]]) -> dict[str, list[Result]]:
+    def interleave(self, cases: Mapping[Key, Callable[[], Result]]) -> dict[Key, list[Result]]:
         """Runs each case once a round, in turning order, so that drift hits all alike."""
         names = list(cases)
-        results: dict[str, list[Result]] = {name: [] for name in names}
+        results: dict[Key, list[Result]] = {name: [] for name in names}
         for round_number in range(self.rounds):
             turn = round_number % max(len(names), 1)
             for name in names[turn:] + names[:turn]:

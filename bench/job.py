@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -72,3 +72,18 @@ class Job:
     step_seconds: float = 0  # the trainer sleeps so long for each batch
     one_epoch: bool = False  # timed from the opening on, with no warm-up
     servers: dict[str, int] = field(default_factory=dict)  # process ids, by role
+    more_sources: tuple[str, ...] = ()  # files and shards lie on all sources in turn
+    side: int = SIDE
+    burst: int = CORES  # so many workers deliver their batches together
+    warm_up_batches: int = 6  # enough for each worker to have touched its buffers
+    counts_joules: bool = False
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.source, *self.more_sources
+
+    def source_of(self, number: int) -> str:
+        return self.sources[number % len(self.sources)]
+
+    def locate(self, shards: Sequence[str]) -> list[str]:
+        return [f"{self.source_of(number)}/{name}" for number, name in enumerate(shards)]

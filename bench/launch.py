@@ -34,7 +34,7 @@ class TrialError(Exception):
     """A case did not install, import or finish. The run goes on without it."""
 
 
-def _reason(log: str) -> str:
+def reason_in(log: str) -> str:
     lines = log.strip().splitlines() or ["no message"]
     errors = [line for line in lines if re.match(r"ERROR|[\w.]+(Error|Exception)\b", line)]
     return (errors or lines)[-1][:300]
@@ -67,7 +67,7 @@ def output_of(*command: str | Path, given: bytes = b"", timeout: float = SETUP_S
         if process.returncode:
             text = log.read()
             print(text[-3000:], file=sys.stderr)
-            raise TrialError(f"{_reason(text)} (status {process.returncode})")
+            raise TrialError(f"{reason_in(text)} (status {process.returncode})")
         return out.read()
 
 
@@ -94,7 +94,7 @@ def _python_for(peer: str) -> Path:
 
 
 def launch(function: str, job: Job, **options: Any) -> Result:
-    """`function` is named with its module, as "peers.dali.pictures"."""
+    """`function` is named with its module, as "peers.dali.batches"."""
     python = _python_for(function.split(".")[-2])
     order = pickle.dumps((function, job, options))
     timeout = job.seconds + SLACK_SECONDS if job.seconds else SETUP_SECONDS

@@ -14,18 +14,21 @@ from typing import Any
 import caches
 import cold
 import decode
-import distance
 import files
 import formats
 import memory
 import mlperf
+import monitor
+import quiet
 import recipe
 import remote
 import small
 import stores
 import tuning
 from comparison import Comparison
+from distance import grid, learning, ranks, round_trips, scaling
 from harness import ROOT, Figure, Setup
+from sweep import Sweep
 
 
 def run_accuracy(setup: Setup) -> list[Figure]:
@@ -34,7 +37,19 @@ def run_accuracy(setup: Setup) -> list[Figure]:
     return accuracy.run(setup)
 
 
-BENCHMARKS: dict[str, Callable[[Setup], Iterable[Comparison | Figure]]] = {
+Benchmark = Callable[[Setup], Iterable[Comparison | Sweep | Figure]]
+
+# "distance" names all of these.
+DISTANCE: dict[str, Benchmark] = {
+    "epoch": round_trips.run_epoch,
+    "flat-out": round_trips.run_flat_out,
+    "grid": grid.run,
+    "daemons": scaling.run_daemons,
+    "depth": scaling.run_depth,
+    "ranks": ranks.run,
+    "loss": learning.run,
+}
+BENCHMARKS: dict[str, Benchmark] = {
     "decode": decode.run,
     "raw": remote.run_raw,
     "large": remote.run_large,
@@ -43,7 +58,9 @@ BENCHMARKS: dict[str, Callable[[Setup], Iterable[Comparison | Figure]]] = {
     "mlperf": mlperf.run,
     "recipe": recipe.run,
     "tuning": tuning.run,
-    "distance": distance.run,
+    **DISTANCE,
+    "quiet": quiet.run,
+    "monitor": monitor.run,
     "accuracy": run_accuracy,
     "memory": memory.run,
     "s3": stores.run_s3,
@@ -69,12 +86,19 @@ def machine() -> str:
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("names", nargs="*", help=f"of {', '.join(BENCHMARKS)} (default: all)")
+    choices = f"of {', '.join(BENCHMARKS)} (default: all); distance is {', '.join(DISTANCE)}"
+    parser.add_argument("names", nargs="*", help=choices)
     parser.add_argument(
         "--photos",
         type=Path,
         default=os.environ.get("HEADRACE_PHOTOS", ROOT.parent / "shared/data/photos"),
         help="a folder of JPEGs, such as some hundreds from ImageNet (or set HEADRACE_PHOTOS)",
+    )
+    parser.add_argument(
+        "--cifar",
+        type=Path,
+        default=os.environ.get("HEADRACE_CIFAR", ROOT.parent / "shared/data/cifar10"),
+        help="for `loss`: a folder with train.tar.gz and test.tar.gz, of SPLIT/CLASS/*.jpg",
     )
     parser.add_argument("--samples", type=int, default=8000, help="repeat them to this many")
     parser.add_argument("--rounds", type=int, default=7, help="of each interleaved comparison")
@@ -106,24 +130,36 @@ def main() -> int:
             parser.error("--replot needs --plots")
         draw(json.loads(arguments.replot.read_text()), arguments.plots)
         return 0
-    if unknown := set(arguments.names) - set(BENCHMARKS):
+    names = [
+        one for name in arguments.names for one in (DISTANCE if name == "distance" else [name])
+    ]
+    if unknown := set(names) - set(BENCHMARKS):
         parser.error(f"there is no benchmark {', '.join(unknown)}")
     photos = sorted(p for p in arguments.photos.glob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     if not photos:
         parser.error(f"{arguments.photos} holds no JPEG; name a folder that does with --photos")
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that trials and servers end too
-    setup = Setup(photos, arguments.samples, arguments.rounds, arguments.seconds, arguments.only)
+    setup = Setup(
+        photos,
+        arguments.samples,
+        arguments.rounds,
+        arguments.seconds,
+        arguments.only,
+        arguments.cifar,
+    )
     print(f"{machine()}; {len(photos)} photographs repeated to {setup.samples} samples")
-    report: dict[str, Any] = {"machine": machine(), "figures": [], "comparisons": []}
+    report: dict[str, Any] = {"machine": machine(), "figures": [], "comparisons": [], "sweeps": []}
     all_met = True
-    for name in arguments.names or BENCHMARKS:
+    for name in names or BENCHMARKS:
         print(f"\n{name}", flush=True)
         for result in BENCHMARKS[name](setup):
             print(f"  {result}", flush=True)
             all_met &= result.is_met()
             if isinstance(result, Comparison):
                 report["comparisons"].append(result.as_json())
+            elif isinstance(result, Sweep):
+                report["sweeps"].append(result.as_json())
             else:
                 summary = {"benchmark": name, "median": result.median(), "met": result.is_met()}
                 report["figures"].append(asdict(result) | summary)

@@ -6,17 +6,17 @@ import pickle
 import statistics
 import sys
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from harness import Result
-from job import CORES, SIDE, Batches, Job
+from job import Batches, Job
 from usage import cpu_seconds, peak_mib
 
 WARM_UP_SECONDS = 0.6
-WARM_UP_BATCHES = 6  # enough for each worker to have touched its buffers
 INSPECTED_BATCHES = 32  # of the timed ones; with all, the fastest loaders would wait for the checks
 
 
@@ -40,7 +40,7 @@ class Trainer:
             array = np.asarray(contents)
             allowed: list[tuple[tuple[int, ...], str]] = [((job.corpus.size // 2,), "int64")]
             if job.work == "pictures":
-                allowed = [((3, SIDE, SIDE), "uint8"), ((SIDE, SIDE, 3), "uint8")]
+                allowed = [((3, job.side, job.side), "uint8"), ((job.side, job.side, 3), "uint8")]
             found = (array.shape[1:], array.dtype.name)
             assert len(array) == count
             assert found in allowed, f"samples of {found}"
@@ -60,7 +60,7 @@ class Trainer:
     def run(self, seconds: float, samples: int = 0) -> int:
         """Workers deliver together, so it stops only after a batch from each."""
         end, count, steps = time.perf_counter() + seconds, 0, 0
-        while count < samples or time.perf_counter() < end or (seconds and steps % CORES):
+        while count < samples or time.perf_counter() < end or (seconds and steps % self.job.burst):
             count += self.step()
             steps += 1
         return count
@@ -71,21 +71,41 @@ def _clocks(job: Job) -> Result:
     return servers | {"cpu_ms": cpu_seconds()}
 
 
+@contextmanager
+def joules(spent: Result) -> Iterator[None]:
+    """Of this whole host, from whichever counters it has."""
+    import headrace as hr  # the peers' memory would count it
+
+    with hr.EnergyMonitor() as monitor:
+        yield
+    if measured := [one for one in monitor.report()["joules"].values() if one is not None]:
+        spent["millijoules"] = sum(measured)
+
+
 def measure(job: Job, batches: Batches) -> Result:
     """`batches` is endless, has done its imports, and opens its data at the first `next`."""
-    trainer = Trainer(job, batches)
-    before, started = _clocks(job), time.perf_counter()
-    count = trainer.step()
-    result = {"first_batch": time.perf_counter() - started}
-    if job.one_epoch:
-        count += trainer.run(0, job.corpus.count - count)
-    else:
-        trainer.run(WARM_UP_SECONDS, WARM_UP_BATCHES * job.batch)
+    trainer, result, spent = Trainer(job, batches), {}, dict[str, float]()
+
+    def first_batch() -> int:
+        started = time.perf_counter()
+        count = trainer.step()
+        result["first_batch"] = time.perf_counter() - started
+        return count
+
+    if not job.one_epoch:
+        first_batch()
+        trainer.run(WARM_UP_SECONDS, job.warm_up_batches * job.batch)
         trainer.classes, trainer.slept = [], 0
+    with joules(spent) if job.counts_joules else nullcontext():
         before, started = _clocks(job), time.perf_counter()
-        count = trainer.run(job.seconds)
-    taken = time.perf_counter() - started
-    result |= {name: (now - before[name]) / count * 1000 for name, now in _clocks(job).items()}
+        if job.one_epoch:
+            count = first_batch()
+            count += trainer.run(0, job.corpus.count - count)
+        else:
+            count = trainer.run(job.seconds)
+        taken = time.perf_counter() - started
+        spent |= {name: now - before[name] for name, now in _clocks(job).items()}
+    result |= {name: total / count * 1000 for name, total in spent.items()}
     result["rate"] = count / taken
     if job.step_seconds:
         result["utilisation"] = trainer.slept / taken * 100
@@ -97,10 +117,14 @@ def measure(job: Job, batches: Batches) -> Result:
     return result | {"mib": peak_mib()}
 
 
+def start(function: str, job: Job, options: dict[str, Any]) -> Any:
+    module, name = function.rsplit(".", 1)
+    return getattr(importlib.import_module(module), name)(job, **options)
+
+
 def main() -> None:
     function, job, options = pickle.load(sys.stdin.buffer)
-    module, name = function.rsplit(".", 1)
-    batches = getattr(importlib.import_module(module), name)(job, **options)
+    batches = start(function, job, options)
     result = {}
     if isinstance(batches, Generator):  # else it wrote a dataset
         result = measure(job, batches)

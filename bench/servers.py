@@ -45,12 +45,13 @@ def running(*arguments: str | Path) -> Iterator[str]:
         yield server.address
 
 
-def daemon(root: Path) -> AbstractContextManager[Server]:
+def daemon(root: Path | str) -> AbstractContextManager[Server]:
     return _announced(PROGRAM, "serve", root, "--listen", "127.0.0.1:0")
 
 
-def relay(to: Server, round_trip: str) -> AbstractContextManager[Server]:
-    return _announced(PROGRAM, "relay", to.address, "--rtt", round_trip)
+def relay(to: Server, round_trip: str, bandwidth: str = "") -> AbstractContextManager[Server]:
+    cap = ["--bandwidth", bandwidth] if bandwidth else []
+    return _announced(PROGRAM, "relay", to.address, "--rtt", round_trip, *cap)
 
 
 def sender(peer: str, job: Job) -> AbstractContextManager[Server]:
@@ -68,7 +69,8 @@ def nginx(root: Path) -> Iterator[Server]:
         paths = " ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)
         settings = Path(folder, "nginx.conf")
         settings.write_text(
-            f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ {paths}"
+            f"daemon off; master_process off; pid {folder}/pid;"
+            f" events {{ worker_connections 1000; }} http {{ {paths}"
             " access_log off; sendfile on; tcp_nopush on; keepalive_requests 1000000000;"
             f" server {{ listen 127.0.0.1:{port}; root {json.dumps(str(root))}; }} }}"
         )

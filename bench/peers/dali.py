@@ -1,36 +1,69 @@
-"""DALI on the CPU: the decoder that decodes only the crop, and a thread for each core."""
+"""DALI: the decoder that decodes only the crop, and a thread for each core."""
 
+import os
 from typing import Any
 
+import numpy as np
 from nvidia.dali import Pipeline, fn, types
 
-from job import CORES, SIDE, Batches, Job
+from job import CORES, Batches, Job
 
 
-def _outputs(folder: str) -> tuple[Any, Any]:
-    files, labels = fn.readers.file(file_root=folder, shuffle_after_epoch=True)
+def _reader(source: str) -> Any:
+    """A URL is an S3 server's, with a bucket and a prefix."""
+    if source.startswith("http://"):
+        _, _, host, path = source.split("/", 3)
+        keys = {"AWS_ACCESS_KEY_ID": "any", "AWS_SECRET_ACCESS_KEY": "any"}
+        os.environ.update(keys, AWS_ENDPOINT_URL=f"http://{host}", AWS_DEFAULT_REGION="us-east-1")
+        source = f"s3://{path}"
+    return fn.readers.file(file_root=source, shuffle_after_epoch=True)
+
+
+def _prepared(files: Any, side: int, device: str) -> Any:
     crops = fn.decoders.image_random_crop(
-        files, random_area=[0.08, 1], random_aspect_ratio=[3 / 4, 4 / 3], adjust_orientation=False
+        files,
+        device=device,
+        random_area=[0.08, 1],
+        random_aspect_ratio=[3 / 4, 4 / 3],
+        adjust_orientation=False,
     )
     # A region that ends before it starts mirrors the picture, which spares a pass over it.
     flips = fn.cast(fn.random.coin_flip(), dtype=types.FLOAT)
-    resized = fn.resize(
+    return fn.resize(
         crops,
-        size=[SIDE, SIDE],
+        size=[side, side],
         interp_type=types.INTERP_LINEAR,
         antialias=True,
         roi_start=fn.stack(0.0, flips),
         roi_end=fn.stack(1.0, 1 - flips),
         roi_relative=True,
     )
-    return resized, labels
 
 
-def pictures(job: Job) -> Batches:
-    pipeline = Pipeline(batch_size=job.batch, num_threads=CORES, device_id=None)
+class _OnGpu:
+    """Only a batch that is inspected comes back to the host."""
+
+    def __init__(self, pictures: Any) -> None:
+        self.pictures = pictures
+
+    def __array__(self, *_: object, **__: object) -> Any:
+        return np.asarray(self.pictures.as_cpu().as_tensor())
+
+
+def batches(job: Job, on_gpu: bool = False) -> Batches:
+    """Each source has a reader of its own, and they give batches in turn."""
+    pipeline = Pipeline(batch_size=job.batch, num_threads=CORES, device_id=0 if on_gpu else None)
     with pipeline:
-        pipeline.set_outputs(*_outputs(job.source))
+        wanted = []
+        for files, labels in map(_reader, job.sources):
+            device = "mixed" if on_gpu else "cpu"
+            wanted += [files if job.work == "bytes" else _prepared(files, job.side, device), labels]
+        pipeline.set_outputs(*wanted)
     pipeline.build()
     while True:
-        contents, labels = pipeline.run()
-        yield contents.as_tensor(), labels.as_array()
+        outputs = pipeline.run()
+        for contents, labels in zip(outputs[::2], outputs[1::2], strict=True):
+            if job.work == "bytes":
+                yield [contents.at(slot) for slot in range(job.batch)], labels.as_array()
+            else:
+                yield _OnGpu(contents) if on_gpu else contents.as_tensor(), labels.as_array()

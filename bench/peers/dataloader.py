@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset, default_collate
 
 from job import CORES, Batches, Job
 from peers.mapped import Mapped, shuffled_batches
-from peers.workers import Collate, collate_bytes, collate_for, endless, settings
+from peers.workers import Collate, collate_for, endless, settings
 
 
 class Calling(Dataset[Any]):
@@ -47,7 +47,9 @@ def pillow(job: Job) -> Batches:
     from PIL import Image
     from torchvision.transforms.v2.functional import pil_to_tensor
 
-    from peers.vision import augment
+    from peers.vision import augmentation
+
+    augment = augmentation(job.side)
 
     def load(path: str) -> Any:
         with Image.open(path) as file:  # `convert` would copy a picture that is RGB already
@@ -67,14 +69,19 @@ def gets(job: Job, workers: int, threads: int) -> Batches:
     local = threading.local()
     pool = cache(lambda: ThreadPoolExecutor(threads))  # made after the fork
 
+    collate = collate_for(job)
+
     def get(number: int) -> tuple[bytes, int]:
+        source, path = job.source_of(number), job.corpus.path(number)
+        if source.startswith("/"):
+            return Path(source, path).read_bytes(), job.corpus.label(number)
         if not hasattr(local, "connection"):
-            local.connection = HTTPConnection(job.source)
-        local.connection.request("GET", f"/{job.corpus.path(number)}")
+            local.connection = HTTPConnection(source.removeprefix("http://"))
+        local.connection.request("GET", f"/{path}")
         return local.connection.getresponse().read(), job.corpus.label(number)
 
-    def get_all(numbers: Any) -> tuple[Any, Any]:
-        return collate_bytes(list((pool().map if threads > 1 else map)(get, numbers.tolist())))
+    def get_all(numbers: Any) -> Any:
+        return collate(list((pool().map if threads > 1 else map)(get, numbers.tolist())))
 
     return _by_batch(job, get_all, workers)
 

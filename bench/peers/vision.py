@@ -1,6 +1,8 @@
 """The picture's work as torchvision's guide advises: its own decoder, uint8, v2 transforms."""
 
 import warnings
+from functools import cache
+from typing import Any
 
 import torch
 from torchvision.io import ImageReadMode, decode_image
@@ -10,10 +12,13 @@ from job import SIDE
 
 warnings.filterwarnings("ignore", "The given buffer is not writable")
 
-augment = v2.Compose([v2.RandomResizedCrop(SIDE, antialias=True), v2.RandomHorizontalFlip()])
+
+@cache
+def augmentation(side: int) -> Any:
+    return v2.Compose([v2.RandomResizedCrop(side, antialias=True), v2.RandomHorizontalFlip()])
 
 
-def picture(content: bytes) -> torch.Tensor:
+def picture(content: bytes, side: int = SIDE) -> torch.Tensor:
     encoded = torch.frombuffer(content, dtype=torch.uint8)
-    result: torch.Tensor = augment(decode_image(encoded, mode=ImageReadMode.RGB))
+    result: torch.Tensor = augmentation(side)(decode_image(encoded, mode=ImageReadMode.RGB))
     return result

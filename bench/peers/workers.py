@@ -47,7 +47,9 @@ def collate_for(job: Job) -> Collate:
         return collate_tokens if job.work == "tokens" else collate_bytes
     from peers.vision import picture
 
-    return lambda samples: default_collate([(picture(one), label) for one, label in samples])
+    return lambda samples: default_collate(
+        [(picture(one, job.side), label) for one, label in samples]
+    )
 
 
 def endless(job: Job, loader: Iterable[Any]) -> Batches:

@@ -1,0 +1,1 @@
+"""What distance, shared links and shared stores cost each loader."""
