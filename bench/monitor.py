@@ -28,7 +28,9 @@ def _two_sockets(root: Path) -> None:
 
 def _idle(root: Path, nodes: int = 0, workers: int = 0) -> Result:
     with ExitStack() as stack:
-        daemons = [stack.enter_context(servers.daemon(root)) for _ in range(nodes)]
+        daemons = [
+            stack.enter_context(servers.daemon(root, "--sysfs-root", root)) for _ in range(nodes)
+        ]
         for _ in range(workers):
             stack.callback(stack.enter_context(subprocess.Popen(["sleep", "600"])).kill)
         with hr.EnergyMonitor([f"hr://{one.address}" for one in daemons], sysfs_root=root):

@@ -6,7 +6,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure as Canvas
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from comparison import short
 from harness import column
@@ -89,6 +89,7 @@ def _lines(axes: Any, sweep: dict[str, Any], panel: str, series: list[str]) -> N
     if sweep["is_logarithmic"]:
         axes.set_yscale("log")
         axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.minorticks_off()
     axes.grid(axis="y", color="#e4e4e4")
     axes.set_title(panel, loc="left", fontsize=9)

@@ -1,7 +1,6 @@
 """One rank of `quiet.py`: real DDP on gloo, with sleeps in the place of the accelerator's work."""
 
 import json
-import statistics
 import sys
 import time
 from collections import defaultdict
@@ -37,9 +36,12 @@ def _steps(source: str, has_hook: bool, before: float, after: float) -> dict[str
             exchanges.append(time.perf_counter() - started)
             time.sleep(after)
             ends.append(time.perf_counter())
+    # The rank that comes last to an exchange waits for nothing but the link.
+    quickest = torch.tensor(exchanges[-STEPS:])
+    dist.all_reduce(quickest, dist.ReduceOp.MIN)
     time.sleep(0.3)  # for the link to empty
     return {
-        "all-reduce": statistics.mean(exchanges[-STEPS:]) * 1000,
+        "all-reduce": float(quickest.mean()) * 1000,
         "step": (ends[-1] - ends[-1 - STEPS]) / STEPS * 1000,
     }
 

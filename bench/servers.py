@@ -45,8 +45,8 @@ def running(*arguments: str | Path) -> Iterator[str]:
         yield server.address
 
 
-def daemon(root: Path | str) -> AbstractContextManager[Server]:
-    return _announced(PROGRAM, "serve", root, "--listen", "127.0.0.1:0")
+def daemon(root: Path | str, *flags: str | Path) -> AbstractContextManager[Server]:
+    return _announced(PROGRAM, "serve", root, "--listen", "127.0.0.1:0", *flags)
 
 
 def relay(to: Server, round_trip: str, bandwidth: str = "") -> AbstractContextManager[Server]:

@@ -10,7 +10,6 @@ from harness import Setup
 from job import Job
 from sweep import Point, Sweep
 
-BATCH = 16
 SECONDS = 1
 
 
@@ -28,12 +27,14 @@ VGG = Stage("VGG-19's step", model="VGG-19")
 HALF_LOCAL = Stage("ResNet-50's, half local", model="ResNet-50", is_half_local=True)
 
 
-def _add(sweep: Sweep, setup: Setup, size: str, data: Data, stages: list[Stage]) -> None:
+def _add(
+    sweep: Sweep, setup: Setup, size: str, data: Data, stages: list[Stage], batch: int = 16
+) -> None:
     with contenders(data) as loaders:
         cases = {}
         for stage in stages:
-            step = BATCH * STEP_SECONDS.get(stage.model, 0)
-            job = Job(stage.work, data.corpus, BATCH, SECONDS, step_seconds=step)
+            step = batch * STEP_SECONDS.get(stage.model, 0)
+            job = Job(stage.work, data.corpus, batch, SECONDS, step_seconds=step)
             for ms in DISTANCES_MS:
                 for name, loader in loaders.items():
                     run = partial(loader.run_at, ms, job, stage.is_half_local)
@@ -45,5 +46,5 @@ def run(setup: Setup) -> Iterator[Sweep]:
     sweep = Sweep("distance", "Loaders at a distance", "Round trip, ms", is_logarithmic=True)
     _add(sweep, setup, "0.1 MB", photographs(setup), [READ, PREPARE, RESNET, VGG, HALF_LOCAL])
     _add(sweep, setup, "0.2 MB", mosaics(setup, 200_000, setup.samples // 2), [READ, RESNET])
-    _add(sweep, setup, "2 MB", mosaics(setup, 2_000_000, setup.samples // 16), [READ, RESNET])
+    _add(sweep, setup, "2 MB", mosaics(setup, 2_000_000, setup.samples // 16), [READ, RESNET], 4)
     yield sweep

@@ -1,6 +1,7 @@
 """A real, small network on CIFAR-10: its loss on the test set against the wall clock."""
 
 import copy
+import random
 import sys
 import tarfile
 import time
@@ -11,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
+import headrace as hr
 from data import Data
 from distance.loaders import ROUNDS, contenders
 from harness import Result, Setup
 from job import Batches, Corpus, Job
+from measure import joules
 from sweep import Point, Sweep
 
 SECONDS = 10
@@ -31,7 +34,7 @@ def _network() -> Any:
     return nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * 4 * 4, 10))
 
 
-def _train(test_set: Corpus, job: Job, batches: Batches) -> Result:
+def _train(test_set: Corpus, job: Job, batches: Batches) -> dict[int, Result]:
     """The weights are noted each second and tested afterwards, so that no loader gains time."""
     import torch
     from torchvision.io import ImageReadMode, decode_image
@@ -48,19 +51,25 @@ def _train(test_set: Corpus, job: Job, batches: Batches) -> Result:
         return torch.nn.functional.cross_entropy(outputs, targets)
 
     noted: list[Any] = []
-    started = time.perf_counter()
-    while len(noted) <= job.seconds:
-        batch = next(batches)
-        while len(noted) <= min(time.perf_counter() - started, job.seconds):
-            noted.append(copy.deepcopy(network))
-        optimiser.zero_grad()
-        loss_of(network, *batch).backward()
-        optimiser.step()
+    spent: Result = {}
+    samples = 0
+    with joules(spent):
+        started = time.perf_counter()
+        while len(noted) <= job.seconds:
+            batch = next(batches)
+            while len(noted) <= min(time.perf_counter() - started, job.seconds):
+                noted.append(copy.deepcopy(network))
+            optimiser.zero_grad()
+            loss_of(network, *batch).backward()
+            optimiser.step()
+            samples += len(batch[1])
 
     tests = torch.stack([decode_image(str(path), ImageReadMode.RGB) for path in test_set.photos])
     labels = list(map(test_set.label, range(test_set.count)))
     with torch.no_grad():
-        return {str(second): float(loss_of(one, tests, labels)) for second, one in enumerate(noted)}
+        curve = {at: {"loss": float(loss_of(one, tests, labels))} for at, one in enumerate(noted)}
+    curve[SECONDS] |= {name: total / samples * 1000 for name, total in spent.items()}
+    return curve
 
 
 def _split(setup: Setup, archive: Path) -> Corpus:
@@ -75,22 +84,33 @@ def _split(setup: Setup, archive: Path) -> Corpus:
     return Corpus(name, len(photos), 10, photos=photos)
 
 
+def _mixed_shards(setup: Setup, corpus: Corpus) -> Path:
+    """Shuffled and many, as WebDataset's guide advises."""
+
+    def write(folder: Path) -> None:
+        samples = [{"jpg": content, "cls": label} for content, label in corpus.samples()]
+        random.Random(0).shuffle(samples)
+        hr.pack(samples, folder, shard_size="700K", overwrite=True)
+
+    return setup.once(f"{corpus.name}-mixed", write)
+
+
 def run(setup: Setup) -> Iterator[Sweep]:
     if setup.cifar is None or not (setup.cifar / "train.tar.gz").exists():
         print("  NOT MEASURED: name a folder with CIFAR-10 with --cifar", file=sys.stderr)
         return
     training, tests = (_split(setup, setup.cifar / f"{one}.tar.gz") for one in ("train", "test"))
     job = Job("pictures", training, 64, SECONDS, side=SIDE)
-    title = f"A small network on CIFAR-10, stored by class, at {DISTANCE_MS} ms"
+    title = f"A small network on {training.count:,} pictures of CIFAR-10, at {DISTANCE_MS} ms"
     sweep = Sweep("loss", title, "Seconds since opening", "Loss on the test set", "loss")
-    with contenders(Data(setup, training)) as loaders:
+    with contenders(Data(setup, training), _mixed_shards(setup, training)) as loaders:
         cases = {
             Point("", name, 0): partial(one.run_at, DISTANCE_MS, job, action=partial(_train, tests))
             for name, one in loaders.items()
         }
-        curves = sweep.measure(setup.with_rounds(ROUNDS), cases).rounds
+        curves: dict[Point, list[Any]] = sweep.measure(setup.with_rounds(ROUNDS), cases).rounds
     sweep.rounds = {
-        point._replace(x=second): [{"loss": curve[str(second)]} for curve in rounds]
+        point._replace(x=second): [curve[second] for curve in rounds]
         for point, rounds in curves.items()
         for second in range(SECONDS + 1)
     }

@@ -9,7 +9,6 @@ from typing import Any
 import servers
 from data import Data
 from forked import forked
-from harness import Result
 from job import CORES, Job
 from measure import measure, start
 
@@ -46,13 +45,13 @@ class Contender:
             return self.run(placed, **options)
 
 
-def _trial(action: Callable[..., Result], function: str, job: Job, options: Any) -> Result:
+def _trial(action: Callable[..., Any], function: str, job: Job, options: Any) -> Any:
     return action(job, start(function, job, options))
 
 
 @contextmanager
-def contenders(data: Data) -> Iterator[dict[str, Contender]]:
-    shards, files = data.indexed(seek=False), data.files()
+def contenders(data: Data, shards: Path | None = None) -> Iterator[dict[str, Contender]]:
+    shards, files = shards or data.indexed(seek=False), data.files()
     names = {"shards": sorted(shard.name for shard in shards.glob("*.tar"))}
     buffer = {"buffer": min(1000, 200_000_000 // data.corpus.sizes()[0])}
     with ExitStack() as stack:
@@ -66,7 +65,15 @@ def contenders(data: Data) -> Iterator[dict[str, Contender]]:
             options = {"workers": workers, "threads": threads}
             return Contender("peers.dataloader.gets", files, "http", web_files, workers, options)
 
-        dali = Contender("peers.dali.batches", files, "http", bucket, path=f"/data/{files.name}")
+        dali = Contender(
+            "peers.dali.batches",
+            files,
+            "http",
+            bucket,
+            1,
+            {"threads": 16},
+            path=f"/data/{files.name}",
+        )
         found = {
             "Headrace": Contender("ours.batches", shards, "hr", daemon, 1, names),
             "DataLoader, 8 workers": gets(8, 1),
@@ -74,8 +81,8 @@ def contenders(data: Data) -> Iterator[dict[str, Contender]]:
             "WebDataset": Contender(
                 "peers.webdataset.batches", shards, "http", web_shards, CORES, names | buffer
             ),
-            "DALI": dali,
+            "DALI, 16 threads": dali,
         }
         if Path("/dev/nvidiactl").exists():
-            found["DALI on the GPU"] = replace(dali, options={"on_gpu": True})
+            found["DALI on the GPU"] = replace(dali, options=dali.options | {"on_gpu": True})
         yield found

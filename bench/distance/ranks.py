@@ -21,6 +21,7 @@ from sweep import Point, Sweep
 
 BATCH = 16
 EPOCHS = 3
+PREFETCH = 4  # or 16 ranks would read a fourth of these short epochs, which nobody uses
 CAP = "100MB/s"
 PLAIN, CACHED, COPIED = "Headrace, no cache", "Headrace, cache", "Headrace, /dev/shm"
 
@@ -29,7 +30,7 @@ def _rank(source: str, cache: str | None, rank: int, ranks: int, together: Any) 
     together.wait()
     dataset, fields = hr.Dataset(source, cache=cache), {"it": hr.Bytes("jpg", copy=False)}
     with hr.Loader(
-        dataset, BATCH, fields=fields, shuffle=True, rank=rank, world_size=ranks
+        dataset, BATCH, fields=fields, shuffle=True, prefetch=PREFETCH, rank=rank, world_size=ranks
     ) as mine:
         for _ in range(EPOCHS):
             for batch in mine:
@@ -49,7 +50,7 @@ def _train(source: str, cache: str | None, ranks: int, samples: int) -> Result:
             together.wait()
             times.append(time.perf_counter())
     result = {name: total / (EPOCHS * samples) * 1000 for name, total in spent.items()}
-    return result | {"seconds": times[-1] - times[0], "last_epoch": times[-1] - times[-2]}
+    return result | {"seconds": times[-1] - times[0]}
 
 
 def _trial(data: Data, daemon: servers.Server, way: str, ranks: int) -> Result:
@@ -75,7 +76,5 @@ def run(setup: Setup) -> Iterator[Sweep | Figure]:
             for way in (CACHED, PLAIN, COPIED)
         }
         yield sweep.measure(setup.with_rounds(ROUNDS), cases)
-    last = replace(sweep, shown="last_epoch")
-    for way in (CACHED, PLAIN):
-        name = f"16 ranks' last epoch over /dev/shm's: {way}"
-        yield from last.ratio(name, Point("", way, 16), Point("", COPIED, 16))
+    name = "16 ranks without the cache, over with it"
+    yield from sweep.ratio(name, Point("", PLAIN, 16), Point("", CACHED, 16))

@@ -17,14 +17,15 @@ CAP = "100MB/s"
 
 def _from_capped(loader: Contender, job: Job, count: int) -> Result:
     serve = servers.daemon if loader.scheme == "hr" else servers.nginx
-    shards = loader.options["shards"]
+    # Equal shares, for one, two and three servers.
+    shards = loader.options.get("shards", [])
+    equal = {"shards": shards[: len(shards) // 6 * 6]} if len(shards) >= 6 else {}
     with ExitStack() as stack:
         far = [stack.enter_context(serve(loader.folder)) for _ in range(count)]
         links = [stack.enter_context(servers.relay(server, "10ms", CAP)) for server in far]
         first, *more = (f"{loader.scheme}://{link.address}" for link in links)
         placed = replace(job, source=first, more_sources=tuple(more), counts_joules=True)
-        # Equal shares, for one, two and three servers.
-        result: Result = loader.run(placed, shards=shards[: len(shards) // 6 * 6] or shards)
+        result: Result = loader.run(placed, **equal)
         return result
 
 
@@ -35,7 +36,7 @@ def run_daemons(setup: Setup) -> Iterator[Sweep | Figure]:
     with contenders(data) as loaders:
         cases = {
             Point("", name, count): partial(_from_capped, loaders[name], job, count)
-            for name in ("Headrace", "WebDataset")
+            for name in ("Headrace", "DataLoader, threaded", "WebDataset")
             for count in (1, 2, 3)
         }
         yield sweep.measure(setup.with_rounds(ROUNDS), cases)

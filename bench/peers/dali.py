@@ -50,9 +50,9 @@ class _OnGpu:
         return np.asarray(self.pictures.as_cpu().as_tensor())
 
 
-def batches(job: Job, on_gpu: bool = False) -> Batches:
-    """Each source has a reader of its own, and they give batches in turn."""
-    pipeline = Pipeline(batch_size=job.batch, num_threads=CORES, device_id=0 if on_gpu else None)
+def batches(job: Job, on_gpu: bool = False, threads: int = CORES) -> Batches:
+    """Each source has a reader of its own, and they give batches in turn. A thread makes one read."""
+    pipeline = Pipeline(batch_size=job.batch, num_threads=threads, device_id=0 if on_gpu else None)
     with pipeline:
         wanted = []
         for files, labels in map(_reader, job.sources):

@@ -75,10 +75,11 @@ def gets(job: Job, workers: int, threads: int) -> Batches:
         source, path = job.source_of(number), job.corpus.path(number)
         if source.startswith("/"):
             return Path(source, path).read_bytes(), job.corpus.label(number)
-        if not hasattr(local, "connection"):
-            local.connection = HTTPConnection(source.removeprefix("http://"))
-        local.connection.request("GET", f"/{path}")
-        return local.connection.getresponse().read(), job.corpus.label(number)
+        if source not in vars(local):
+            vars(local)[source] = HTTPConnection(source.removeprefix("http://"))
+        connection = vars(local)[source]
+        connection.request("GET", f"/{path}")
+        return connection.getresponse().read(), job.corpus.label(number)
 
     def get_all(numbers: Any) -> Any:
         return collate(list((pool().map if threads > 1 else map)(get, numbers.tolist())))

@@ -1,10 +1,11 @@
 """WebDataset as its guide has it: shuffled shards, a buffer of 1,000, batching in the workers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import webdataset
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
 from job import CORES, Batches, Job
 from peers.workers import Collate, collate_for, endless, settings
@@ -12,17 +13,29 @@ from peers.workers import Collate, collate_for, endless, settings
 BUFFER = 1000
 
 
+class _BySource(IterableDataset[Any]):
+    """Workers keep to a source each, or a short trial would see them in chance proportions."""
+
+    def __init__(self, datasets: list[Any]) -> None:
+        self.datasets = datasets
+
+    def __iter__(self) -> Iterator[Any]:
+        worker = get_worker_info()
+        return iter(self.datasets[worker.id % len(self.datasets) if worker else 0])
+
+
 def _load(job: Job, shards: Sequence[str], collate: Collate, workers: int, buffer: int) -> Batches:
-    names = shards or sorted(shard.name for shard in Path(job.source).glob("*.tar"))
-    field = job.corpus.field
-    dataset = (
+    urls = job.locate(shards or sorted(shard.name for shard in Path(job.source).glob("*.tar")))
+    field, sources = job.corpus.field, len(job.sources)
+    datasets = [
         # Resampling never ends, so short epochs do not refill the buffer again and again.
-        webdataset.WebDataset(job.locate(names), resampled=True)
+        webdataset.WebDataset(urls[source::sources], resampled=True)
         .shuffle(buffer, initial=buffer)  # full before the clock starts
         .map(lambda sample: (sample[field], int(sample["cls"])))
         .batched(job.batch, collation_fn=collate)
-    )
-    yield from endless(job, DataLoader(dataset, None, **settings(workers)))
+        for source in range(sources)
+    ]
+    yield from endless(job, DataLoader(_BySource(datasets), None, **settings(workers * sources)))
 
 
 def batches(

@@ -53,7 +53,7 @@ Diagnosis of_reads(const Run& run, const Profile& profile, const std::string& wa
   });
   if (store.is_local)
     return of_a_disk(
-        fmt::format("The disk is the bottleneck: {} for reads of local files.", waited));
+        fmt::format("The disk is the bottleneck: {} for reads of local or mounted files.", waited));
   if (store.cached_bytes > store.bytes / 10 * 9)
     return of_a_disk(fmt::format("The disk is the bottleneck: {} for reads of its cache.", waited));
 
@@ -73,8 +73,8 @@ Diagnosis of_reads(const Run& run, const Profile& profile, const std::string& wa
             "nodes."};
   }
   const double rate = static_cast<double>(store.requested_bytes) / period.seconds();
-  const bool knows_server = std::ranges::any_of(run.recordings, [](const Recording& node) {
-    return node.is_daemon && !node.channels.empty();
+  const bool knows_server = std::ranges::any_of(run.recordings, [&](const Recording& node) {
+    return node.is_daemon && node.within(Quantity::kSentBytes, period) > 0;
   });
   return {"network",
           fmt::format("The network{} is the bottleneck: {} for reads from {}, which gave {}/s.",

@@ -138,10 +138,10 @@ uint64_t Pipeline::send_portion(Store& store, Share& share, uint64_t next_use,
                                 uint64_t unsent_bytes) {
   const auto portion = std::make_shared<Portion>();
   portion->is_paced = (job_->cap || job_->has_been_quiet) && !*stopping_;
-  const uint64_t at_the_cap = job_->options.bandwidth.value_or(0) / kPortionsInASecond;
-  const uint64_t most_bytes = !portion->is_paced     ? UINT64_MAX
-                              : job_->has_been_quiet ? kSmallPortion
-                                                     : std::max(at_the_cap, kKiB);
+  uint64_t most_bytes = UINT64_MAX;
+  if (portion->is_paced && job_->cap)
+    most_bytes = std::max(job_->options.bandwidth.value_or(0) / kPortionsInASecond, kKiB);
+  if (portion->is_paced && job_->has_been_quiet) most_bytes = std::min(most_bytes, kSmallPortion);
   const std::span<const Share::Owner> left = std::span(share.owners).subspan(share.sent);
   const size_t count = run_length(left, most_bytes, SIZE_MAX, &Share::Owner::bytes);
   const auto ranges = std::span(share.ranges).subspan(share.sent, count);

@@ -67,7 +67,7 @@ def test_bound_by_the_network_or_the_origin_or_the_cap(shards, serve, servers):
     found = bottleneck(lambda: train(slow, 0.005), [daemon.url])
     assert found["cause"] == "network"
     assert found["finding"].startswith("The network is the bottleneck")
-    assert "nodes=" in bottleneck(lambda: train(slow))["advice"]
+    assert "nodes=" in bottleneck(lambda: train(slow), [serve(shards).url])["advice"]
     gateway = serve(slow)
     assert bottleneck(lambda: train(gateway.url), [gateway.url])["cause"] == "origin"
     assert bottleneck(lambda: train(daemon.url, bandwidth="8MB/s"))["cause"] == "cap"

@@ -146,7 +146,7 @@ std::string headline_figures(const Accounts& accounts) {
   }
   if (usage.estimated_joules)
     add("estimate", "Energy (estimate)", with_unit(*usage.estimated_joules, "J"));
-  add("stalled", "Stalled", percent_or_unknown(stall_share_of(run)));
+  add("stalled", "Stalled, with the start", percent_or_unknown(stall_share_of(run)));
   list += "</dl>\n";
   if (const std::optional<PowerModel>& model = run.power_model)
     list += fmt::format(
