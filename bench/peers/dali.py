@@ -51,7 +51,7 @@ class _OnGpu:
 
 
 def batches(job: Job, on_gpu: bool = False, threads: int = CORES) -> Batches:
-    """Each source has a reader of its own, and they give batches in turn. A thread makes one read."""
+    """The sources' readers give batches in turn. Each thread has one read in flight."""
     pipeline = Pipeline(batch_size=job.batch, num_threads=threads, device_id=0 if on_gpu else None)
     with pipeline:
         wanted = []

@@ -21,7 +21,7 @@ class _BySource(IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         worker = get_worker_info()
-        return iter(self.datasets[worker.id % len(self.datasets) if worker else 0])
+        yield from self.datasets[worker.id % len(self.datasets) if worker else 0]
 
 
 def _load(job: Job, shards: Sequence[str], collate: Collate, workers: int, buffer: int) -> Batches:
