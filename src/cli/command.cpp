@@ -110,7 +110,7 @@ int run_program(int count, char** arguments, const std::function<void(Command&)>
   }
 }
 
-const std::string& checked_output(const std::string& path) {
+std::string checked_output(std::string path) {
   std::error_code absent;
   if (const auto status = std::filesystem::status(path, absent);
       std::filesystem::exists(status) && !std::filesystem::is_regular_file(status))

@@ -61,7 +61,7 @@ struct ExitStatus {
 int run_program(int count, char** arguments, const std::function<void(Command&)>& add_commands);
 
 // Throws kUsage where `path` is a folder or a device, which a new file must not replace.
-const std::string& checked_output(const std::string& path);
+std::string checked_output(std::string path);
 
 void print_warnings(const std::vector<std::string>& warnings);
 

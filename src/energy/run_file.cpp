@@ -26,9 +26,9 @@ uint64_t whole(const Json& value) {
   return static_cast<uint64_t>(figure(value));
 }
 
-const Json& list(const Json& value) {
+const Json::array_t& list(const Json& value) {
   if (!value.is_array()) fail(ErrorKind::kData, "a list is missing");
-  return value;
+  return value.get_ref<const Json::array_t&>();
 }
 
 template <typename Item, typename Convert>
@@ -137,7 +137,7 @@ struct Decoder {
 
   Track track(const Json& it) const {
     Track track;
-    const Json& times = list(it.at("times"));
+    const Json::array_t& times = list(it.at("times"));
     const Json& totals = it.at("totals");
     for (size_t i = 0; i < times.size(); ++i)
       track.add(Track::Point{origin + figure(times[i]), figure(totals.at(i))});

@@ -87,11 +87,14 @@ void Sampler::stop() {
   timer_.stop();
 }
 
-void Sampler::read(Source& source, std::optional<Instant> as_of) const {
+void Sampler::read(Source& source) const {
   const std::lock_guard lock(source.mutex);
+  read_locked(source, now());
+}
+
+void Sampler::read_locked(Source& source, Instant time) const {
   Track& track = source.probe.channel.track;
   const Instant started = now();
-  const Instant time = as_of > track.covered().end ? *as_of : started;
   const double cpu_before = thread_cpu_seconds();
   try {
     const Reading reading = source.probe.read(time);
@@ -106,7 +109,9 @@ void Sampler::read(Source& source, std::optional<Instant> as_of) const {
   } catch (const std::exception& error) {
     source.failure = error.what();
   }
-  source.is_slow = now() - started > kSlowReading;
+  // The others are slow only when the thread has lost its core.
+  source.is_slow = (source.probe.may_lag || source.probe.channel.quantity == Quantity::kGpu) &&
+                   now() - started > kSlowReading;
   if (source.probe.may_lag && source.failure.empty()) {
     const double rest =
         std::min((thread_cpu_seconds() - cpu_before) / share_of_a_probe_, kLongestRest);
@@ -119,14 +124,17 @@ void Sampler::read_all() {
 }
 
 Instant Sampler::read_quick_ones() {
-  const Instant time = now();
+  // No tick may come between the instant and its readings.
+  std::vector<std::pair<Source*, std::unique_lock<std::mutex>>> quick;
   for (Source& source : sources_) {
     if (source.is_slow) {
       source.rests_until = 0;  // the next tick reads it
     } else {
-      read(source, time);
+      quick.emplace_back(&source, source.mutex);
     }
   }
+  const Instant time = now();
+  for (const auto& [source, lock] : quick) read_locked(*source, time);
   return time;
 }
 

@@ -47,7 +47,8 @@ class Sampler {
     std::string failure;  // of the last reading
   };
 
-  void read(Source& source, std::optional<Instant> as_of = {}) const;
+  void read(Source& source) const;
+  void read_locked(Source& source, Instant time) const;
   void await_tick();
   void tick();
 

@@ -84,6 +84,7 @@ def test_a_drop_that_cannot_be_corrected_is_flagged(tmp_path, cause):
         for step in range(10):
             sysfs.set(counter, 0) if cause == "a reset" and step == 5 else sysfs.use(10)
             time.sleep(0.05)
+            monitor.report()  # a sample for each step, however late the ticks are
     report = monitor.report()
     assert 90 <= report["joules"]["cpu"] < 200
     assert report["nodes"][0]["guessed_seconds"] > 0
