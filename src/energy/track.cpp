@@ -80,8 +80,10 @@ bool Track::is_interpolated(Period period) const {
   double lacking = 0;
   auto gap = std::ranges::upper_bound(gaps_, period.begin, {},
                                       [](const Gap& one) { return one.period.end; });
-  for (; gap != gaps_.end() && gap->period.begin < period.end; ++gap)
+  for (; gap != gaps_.end() && gap->period.begin < period.end; ++gap) {
+    if (gap->is_guessed) return true;
     lacking += gap->period.overlap(period);
+  }
   return lacking > period.seconds() / 2;
 }
 

@@ -52,7 +52,7 @@ class Track {
   const std::vector<Gap>& gaps() const { return gaps_; }
   Period covered() const;
   double within(Period period) const { return at(period.end) - at(period.begin); }
-  // Whether most of the period lies in gaps.
+  // Whether most of the period lies in gaps, or any of it in a guessed one.
   bool is_interpolated(Period period) const;
 
   Track since(Instant time) const;
