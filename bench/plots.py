@@ -38,7 +38,8 @@ STYLE = {
 
 
 def _note(canvas: Any, rounds: int, machine: str, more: str = "") -> None:
-    text = f"Median and range of {rounds} rounds on {machine}.{more}"
+    method = "One round" if rounds == 1 else f"Median and range of {rounds} rounds"
+    text = f"{method} on {machine}.{more}"
     canvas.supxlabel(text, x=0.01, ha="left", fontsize=8, color="#555555")
 
 
