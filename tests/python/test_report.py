@@ -1,5 +1,6 @@
 """Profiles, timelines, bottlenecks and the report's page."""
 
+import functools
 import html
 import itertools
 import json
@@ -28,10 +29,10 @@ def shards(tmp_path_factory):
     return folder
 
 
-def train(source, step=0.0, fields=RAW, batch=8, **options):
+def train(source, step=0.0, fields=RAW, batch=8, epochs=1, **options):
     dataset = source if isinstance(source, hr.Dataset) else hr.Dataset(source)
     with hr.Loader(dataset, batch, fields=fields, shuffle=True, **options) as loader:
-        for _ in loader:
+        for _ in itertools.chain.from_iterable([loader] * epochs):
             time.sleep(step)
     return loader
 
@@ -63,13 +64,15 @@ def test_bound_by_decoding_or_by_python(tmp_path, shards):
 
 def test_bound_by_the_network_or_the_origin_or_the_cap(shards, serve, servers):
     daemon = serve(shards)
-    slow = servers.enter_context(Relay(daemon.address, "--bandwidth", "8MB/s")).url
-    found = bottleneck(lambda: train(slow, 0.005), [daemon.url])
+    slow = servers.enter_context(Relay(daemon.address, "--bandwidth", "24MB/s")).url
+    # One epoch may arrive all at once, and would then count as the start.
+    long = functools.partial(train, epochs=5)
+    found = bottleneck(lambda: long(slow, 0.001), [daemon.url])
     assert found["cause"] == "network"
     assert found["finding"].startswith("The network is the bottleneck")
-    assert "nodes=" in bottleneck(lambda: train(slow), [serve(shards).url])["advice"]
+    assert "nodes=" in bottleneck(lambda: long(slow), [serve(shards).url])["advice"]
     gateway = serve(slow)
-    assert bottleneck(lambda: train(gateway.url), [gateway.url])["cause"] == "origin"
+    assert bottleneck(lambda: long(gateway.url), [gateway.url])["cause"] == "origin"
     assert bottleneck(lambda: train(daemon.url, bandwidth="8MB/s"))["cause"] == "cap"
     far = servers.enter_context(Relay(daemon.address, "--rtt", "30ms")).url
     assert bottleneck(lambda: train(far, prefetch=0))["cause"] == "memory"
