@@ -11,6 +11,7 @@ option(HEADRACE_FUZZ "Add the fuzzers, which need Clang (target: headrace_fuzz)"
 option(HEADRACE_UNITY "Compile the sources of each folder as one" OFF)
 set(HEADRACE_AUDIO AUTO CACHE STRING "Decode sound with libsndfile: ON, OFF or AUTO")
 set(HEADRACE_FUSE AUTO CACHE STRING "Build `headrace mount` with libfuse3: ON, OFF or AUTO")
+set(HEADRACE_ZMQ AUTO CACHE STRING "Take streams from ZeroMQ sockets with libzmq: ON, OFF or AUTO")
 set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -48,6 +49,11 @@ endif()
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/src/(api|bindings|cli)/[^/]*$")
+if(TARGET PkgConfig::zmq)
+  list(FILTER core_sources EXCLUDE REGEX "/src/stream/no_zmq.cpp$")
+else()
+  list(FILTER core_sources EXCLUDE REGEX "/src/stream/zmq/")
+endif()
 add_library(headrace_core STATIC ${core_sources})
 target_link_libraries(headrace_core
   PUBLIC headrace_options fmt::fmt Threads::Threads PkgConfig::hwy
@@ -56,6 +62,9 @@ target_link_libraries(headrace_core
 if(TARGET PkgConfig::sndfile)
   target_link_libraries(headrace_core PRIVATE PkgConfig::sndfile)
   set_source_files_properties(src/decode/audio.cpp PROPERTIES COMPILE_DEFINITIONS HEADRACE_AUDIO)
+endif()
+if(TARGET PkgConfig::zmq)
+  target_link_libraries(headrace_core PRIVATE PkgConfig::zmq)
 endif()
 target_include_directories(headrace_core SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
 

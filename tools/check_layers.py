@@ -8,6 +8,7 @@ from pathlib import Path
 ROWS = [
     ["api", "bindings", "cli"],
     ["loader", "node", "mount", "jobs"],
+    ["stream"],
     ["plan", "decode", "dataset", "energy"],
     ["cache", "writeback"],
     ["cluster"],

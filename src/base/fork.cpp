@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include "base/error.h"
+
 namespace headrace {
 namespace {
 
@@ -23,6 +25,11 @@ void in_child() {
 }  // namespace
 
 uint64_t fork_generation() { return generation.load(std::memory_order_relaxed); }
+
+void HomeProcess::require(std::string_view thing) const {
+  if (!is_this_one())
+    fail(ErrorKind::kUsage, "{} cannot be used in a forked process; make it after the fork", thing);
+}
 
 ForkBarrier::ForkBarrier() { pthread_rwlock_rdlock(&gate); }
 ForkBarrier::~ForkBarrier() { pthread_rwlock_unlock(&gate); }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string_view>
 
 namespace headrace {
 
@@ -19,6 +20,25 @@ class ForkBarrier {
   ForkBarrier(const ForkBarrier&) = delete;
   ForkBarrier& operator=(const ForkBarrier&) = delete;
 };
+
+// For an object whose threads and sockets a forked child does not have.
+class HomeProcess {
+ public:
+  bool is_this_one() const { return generation_ == fork_generation(); }
+  // Throws kUsage in a child.
+  void require(std::string_view thing) const;
+
+ private:
+  uint64_t generation_ = fork_generation();
+};
+
+// A child abandons it, since destroying it would wait for those threads.
+template <typename T>
+std::shared_ptr<T> shared_in_this_process(std::unique_ptr<T> value) {
+  return {value.release(), [home = HomeProcess()](const T* ending) {
+            if (home.is_this_one()) delete ending;
+          }};
+}
 
 // One T for each process. A forked child has none of the parent's threads and may have inherited
 // its locks held, so the child abandons the parent's T and makes its own.

@@ -11,7 +11,7 @@
 #include "energy/monitor.h"
 #include "energy/report/summary.h"
 #include "energy/report/timeline.h"
-#include "loader/loader.h"
+#include "loader/loader_base.h"
 
 namespace headrace::bindings {
 namespace {
@@ -69,7 +69,7 @@ class MonitorHandle {
 // A loader's own, which reaches back to the opening of its dataset.
 class ProfileHandle {
  public:
-  explicit ProfileHandle(const Loader& loader) { loader.report_to(profiler_); }
+  explicit ProfileHandle(const LoaderBase& loader) { loader.report_to(profiler_); }
 
   energy::Run run() const {
     if (generation_ != fork_generation())
@@ -106,7 +106,7 @@ void bind_monitor(nb::module_& module) {
           "rank"_a)
       .def(
           "watch",
-          [](const Handle& self, const Loader& loader) {
+          [](const Handle& self, const LoaderBase& loader) {
             loader.report_to(self.monitor().profiler());
           },
           "loader"_a)
@@ -141,7 +141,7 @@ void bind_monitor(nb::module_& module) {
 void bind_energy(nb::module_& module) {
   bind_monitor(module);
   nb::class_<ProfileHandle>(module, "Profile")
-      .def(nb::init<const Loader&>(), "loader"_a)
+      .def(nb::init<const LoaderBase&>(), "loader"_a)
       .def("report", [](const ProfileHandle& self) { return energy::profile_json(self.run()); })
       .def(
           "save_timeline",

@@ -70,6 +70,8 @@ void bind_fields(nb::module_& module) {
       .value("Audio", Field::Type::kAudio)
       .value("AudioRate", Field::Type::kAudioRate)
       .value("Source", Field::Type::kSource)
+      .value("Rehearsed", Field::Type::kRehearsed)
+      .value("RehearsalId", Field::Type::kRehearsalId)
       .value("Boxes", Field::Type::kBoxes)
       .value("Mask", Field::Type::kMask)
       .value("Operations", Field::Type::kOperations);

@@ -13,6 +13,7 @@
 #include "bindings/handles.h"
 #include "loader/explain.h"
 #include "loader/handover.h"
+#include "loader/stream_loader.h"
 
 namespace headrace::bindings {
 namespace {
@@ -25,15 +26,15 @@ struct HandoverHandle {
   BytesMaker bytes;
 };
 
-void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size,
-                 const std::optional<nb::dict>& fields, bool shuffle, uint64_t seed,
-                 const std::string& last_batch, bool ordered, bool replace_damaged,
-                 std::variant<uint64_t, double> max_errors, size_t threads,
-                 const std::optional<std::string>& memory, const BlockShuffle* blocks,
-                 uint64_t repeats, std::vector<BatchTransform> batch_transforms,
-                 const HandoverHandle* handover, bool defers_scaling,
-                 const std::optional<std::string>& share,
-                 const std::optional<std::string>& bandwidth, std::optional<uint64_t> prefetch) {
+void make_options(LoaderOptions* self, uint64_t batch_size, const std::optional<nb::dict>& fields,
+                  bool shuffle, uint64_t seed, const std::string& last_batch, bool ordered,
+                  bool replace_damaged, std::variant<uint64_t, double> max_errors, size_t threads,
+                  const std::optional<std::string>& memory, const BlockShuffle* blocks,
+                  uint64_t repeats, std::vector<BatchTransform> batch_transforms,
+                  const HandoverHandle* handover, bool defers_scaling,
+                  const std::optional<std::string>& share,
+                  const std::optional<std::string>& bandwidth, std::optional<uint64_t> prefetch,
+                  const RehearsalHandle* rehearsal) {
   LoaderOptions options{
       batch_size, std::nullopt,    shuffle,    seed,   parse_last_batch(last_batch),
       ordered,    replace_damaged, max_errors, threads};
@@ -46,15 +47,16 @@ void make_loader(Loader* self, const DatasetHandle& dataset, uint64_t batch_size
   if (share) options.share = parse_size(*share);
   if (bandwidth) options.bandwidth = parse_rate(*bandwidth);
   options.prefetch = prefetch;
+  if (rehearsal != nullptr) options.rehearsal = rehearsal->rehearsal;
   if (fields) {
     std::vector<Field>& named = options.fields.emplace();
     for (const auto [name, field] : *fields)
       named.emplace_back(nb::cast<const Field&>(field)).name = from_text(name);
   }
-  without_gil([&] { new (self) Loader(dataset.view, std::move(options)); });
+  new (self) LoaderOptions(std::move(options));
 }
 
-nb::object next(Loader& self, Loader::Pass& pass) {
+nb::object next(LoaderBase& self, LoaderBase::Pass& pass) {
   std::optional<Batch> batch;
   without_gil([&] { batch = self.next(pass); });
   if (!batch) return nb::none();
@@ -62,7 +64,7 @@ nb::object next(Loader& self, Loader::Pass& pass) {
   return to_python(*batch);
 }
 
-nb::dict deferred_scalings(const Loader& self) {
+nb::dict deferred_scalings(const LoaderBase& self) {
   nb::dict all;
   for (const auto& [field, scaling, channels, channels_first] : self.job().layout->deferred) {
     all[to_text(field)] = nb::make_tuple(
@@ -75,7 +77,10 @@ nb::dict deferred_scalings(const Loader& self) {
 
 nb::object name_sample(const Handover::Task& task, size_t slot) {
   std::string name;
-  without_gil([&] { name = name_of(task.picks.at(slot)); });
+  without_gil([&] {
+    name = slot < task.picks.size() ? name_of(task.picks[slot])
+                                    : task.records.at(slot - task.picks.size())->name();
+  });
   return to_text(name);
 }
 
@@ -118,12 +123,13 @@ void bind_handover(nb::module_& module) {
       });
 }
 
-nb::dict stats(const Loader& self) {
+nb::dict stats(const LoaderBase& self) {
   const LoaderStats stats = self.stats();
   nb::dict result;
   result["batches"] = stats.batches;
   result["samples"] = stats.samples;
   result["replaced"] = stats.replaced;
+  result["rehearsed"] = stats.rehearsed;
   result["wait_seconds"] = stats.wait_seconds;
   result["decode_seconds"] = stats.decode_seconds;
   result["bytes_read"] = stats.bytes_read;
@@ -146,8 +152,8 @@ nb::dict stats(const Loader& self) {
   return result;
 }
 
-Loader::Pass begin(Loader& self) {
-  Loader::Pass pass;
+LoaderBase::Pass begin(LoaderBase& self) {
+  LoaderBase::Pass pass;
   without_gil([&] { pass = self.begin(); });
   return pass;
 }
@@ -157,7 +163,7 @@ Loader::Pass begin(Loader& self) {
 void bind_loader(nb::module_& module) {
   bind_handover(module);
   module.def("share_of_cores", [] { return usable_cores(ranks_on_this_host()); });
-  const nb::class_<Loader::Pass> pass(module, "Pass");
+  const nb::class_<LoaderBase::Pass> pass(module, "Pass");
   nb::class_<BlockShuffle>(module, "BlockShuffle")
       .def(
           "__init__",
@@ -169,42 +175,60 @@ void bind_loader(nb::module_& module) {
             new (self) BlockShuffle(blocks);
           },
           "block"_a, "window"_a);
-  // Whatever may stop a pipeline waits for its threads, and so lets go of the GIL.
-  nb::class_<Loader>(module, "Loader", nb::is_weak_referenceable())
-      .def("__init__", &make_loader, "dataset"_a, "batch_size"_a, "fields"_a.none(), "shuffle"_a,
-           "seed"_a, "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
+  nb::class_<LoaderOptions>(module, "LoaderOptions")
+      .def("__init__", &make_options, "batch_size"_a, "fields"_a.none(), "shuffle"_a, "seed"_a,
+           "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
            "memory"_a.none(), "blocks"_a.none(), "repeats"_a, "batch_transforms"_a,
            "handover"_a.none(), "defers_scaling"_a, "share"_a.none(), "bandwidth"_a.none(),
-           "prefetch"_a.none())
+           "prefetch"_a.none(), "rehearsal"_a.none());
+  // Whatever may stop a pipeline waits for its threads, and so lets go of the GIL.
+  nb::class_<LoaderBase>(module, "LoaderBase", nb::is_weak_referenceable())
       .def(
           "set_ranks",
-          [](Loader& self, uint64_t rank, uint64_t world_size, std::string origin,
+          [](LoaderBase& self, uint64_t rank, uint64_t world_size, std::string origin,
              size_t on_this_host) {
             self.set_ranks({rank, world_size, std::move(origin), on_this_host});
           },
           "rank"_a, "world_size"_a, "origin"_a, "on_this_host"_a)
-      .def("steps_per_epoch", &Loader::steps_per_epoch)
-      .def("epoch", &Loader::epoch)
-      .def("step", &Loader::step)
+      .def("epoch", &LoaderBase::epoch)
+      .def("step", &LoaderBase::step)
       .def(
           "set_epoch",
-          [](Loader& self, uint64_t epoch) { without_gil([&] { self.set_epoch(epoch); }); },
+          [](LoaderBase& self, uint64_t epoch) { without_gil([&] { self.set_epoch(epoch); }); },
           "epoch"_a)
-      .def("state", &Loader::state)
+      .def("state", &LoaderBase::state)
       .def(
           "restore",
-          [](Loader& self, const std::string& state) { without_gil([&] { self.restore(state); }); },
+          [](LoaderBase& self, const std::string& state) {
+            without_gil([&] { self.restore(state); });
+          },
           "state"_a)
-      .def("mix_offsets", &Loader::mix_offsets)
       .def("deferred_scalings", &deferred_scalings)
-      .def("explain", [](const Loader& self) { return to_texts(explain(self.job())); })
+      .def("explain", [](const LoaderBase& self) { return to_texts(explain(self.job())); })
       .def("begin", &begin)
       .def("next", &next, "current"_a)
-      .def("take_warnings", [](Loader& self) { return to_texts(self.take_warnings()); })
+      .def("take_warnings", [](LoaderBase& self) { return to_texts(self.take_warnings()); })
       .def("stats", &stats)
-      .def("begin_quiet", &Loader::begin_quiet)
-      .def("end_quiet", [](const Loader& self) { without_gil([&] { self.end_quiet(); }); })
-      .def("close", [](Loader& self) { without_gil([&] { self.close(); }); });
+      .def("begin_quiet", &LoaderBase::begin_quiet)
+      .def("end_quiet", [](const LoaderBase& self) { without_gil([&] { self.end_quiet(); }); })
+      .def("close", [](LoaderBase& self) { without_gil([&] { self.close(); }); });
+  nb::class_<Loader, LoaderBase>(module, "Loader")
+      .def("__init__",
+           [](Loader* self, const DatasetHandle& dataset, const LoaderOptions& options) {
+             without_gil([&] { new (self) Loader(dataset.view, options); });
+           })
+      .def("steps_per_epoch", &Loader::steps_per_epoch)
+      .def("mix_offsets", &Loader::mix_offsets);
+  nb::class_<StreamLoader, LoaderBase>(module, "StreamLoader")
+      .def("__init__",
+           [](StreamLoader* self, const StreamHandle& stream, const LoaderOptions& options) {
+             new (self) StreamLoader(stream.stream, options);
+           })
+      .def("meet_ranks", [](StreamLoader& self, const std::string& host) {
+        PeersHandle handle;
+        without_gil([&] { handle.peers = self.meet_ranks(host); });
+        return handle;
+      });
   module.def("ranks_from_environment", [] {
     const Ranks ranks = ranks_from_environment();
     return std::tuple(ranks.rank, ranks.world_size, ranks.origin);

@@ -13,6 +13,8 @@ NB_MODULE(_core, module) {
   bind_checkpoints(module);
   bind_dataset(module);
   bind_jobs(module);
+  bind_streams(module);
+  bind_rehearsal(module);
   bind_loader(module);
   bind_energy(module);
 }

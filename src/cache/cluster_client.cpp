@@ -144,6 +144,12 @@ void ClusterClient::send_kept() {
   sent_.notify_all();
 }
 
+void ClusterClient::tell_all(std::string_view route, std::string_view request) {
+  if (has_met()) store_.roster().look_around();
+  const std::vector<Roster::Node*> nodes = store_.roster().routing()->nodes;
+  parallel_for(nodes.size(), kNodesAtOnce, [&](size_t i) { try_ask(*nodes[i], route, request); });
+}
+
 void ClusterClient::flush() {
   std::unique_lock lock(mutex_);
   sent_.wait_for(lock, kLongestSending, [&] { return !is_sending_; });

@@ -21,6 +21,9 @@ class ClusterClient {
   void keep(const CacheKey& key, std::string url, std::string bytes, Plan plan);
   std::vector<uint64_t> sizes_of(std::span<const CacheKey> keys, Plan plan);
   void flush();
+  // On every node that answers: drops what it holds of `url`, or renews a plan's lease.
+  void free(std::string_view url) { tell_all(routes::kFree, url); }
+  void keep_running(Plan plan) { tell_all(routes::kFind, routes::Find{plan}.encode()); }
 
   void warn(std::string_view topic, std::string_view message);
   std::vector<std::string> take_warnings();
@@ -36,6 +39,7 @@ class ClusterClient {
   void learn();
   bool has_met();
   void send_kept();
+  void tell_all(std::string_view route, std::string_view request);
   Roster::Node* owner_of(const CacheKey& key);
   std::optional<std::string> try_ask(Roster::Node& node, std::string_view route,
                                      std::string_view request);

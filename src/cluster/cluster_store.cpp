@@ -43,6 +43,7 @@ class ClusterStore::RoutedRead : public std::enable_shared_from_this<RoutedRead>
  private:
   struct Share {
     std::vector<Piece> pieces;
+    bool stands_in = false;  // for the node that owns them
     std::atomic<size_t> open{0};
     Roster::Watch watch;
   };
@@ -58,17 +59,23 @@ class ClusterStore::RoutedRead : public std::enable_shared_from_this<RoutedRead>
 
   void send(std::span<const Piece> pieces) {
     const std::shared_ptr<const Roster::Routing> routing = roster_.routing();
-    std::map<std::pair<Roster::Node*, bool>, std::shared_ptr<Share>> shares;
+    std::map<std::tuple<Roster::Node*, bool, bool>, std::shared_ptr<Share>> shares;
+    const bool are_all_up =
+        std::ranges::all_of(routing->nodes, [](Roster::Node* node) { return node->is_up.load(); });
     for (const Piece& piece : pieces) {
-      std::shared_ptr<Share>& share =
-          shares[{is_cancelled() ? nullptr : node_for(piece, *routing), piece.is_bound()}];
+      Roster::Node* node = is_cancelled() ? nullptr : node_for(piece, *routing);
+      const bool stands_in = (!are_all_up || piece.refused_by != nullptr) && !piece.is_bound() &&
+                             !routing->nodes.empty() &&
+                             node != routing->nodes[routing->placement.rank(piece.stripe, 1)[0]];
+      std::shared_ptr<Share>& share = shares[{node, piece.is_bound(), stands_in}];
       if (!share) share = std::make_shared<Share>();
+      share->stands_in = stands_in;
       share->pieces.push_back(piece);
     }
     roster_.look_around();
     for (const auto& [to, share] : shares) {
-      if (to.first != nullptr) {
-        send_to(*to.first, share);
+      if (Roster::Node* node = std::get<0>(to)) {
+        send_to(*node, share);
         continue;
       }
       const Error error = why_unsent();
@@ -86,6 +93,8 @@ class ClusterStore::RoutedRead : public std::enable_shared_from_this<RoutedRead>
           self->on_end(node, *share, share->pieces[i], outcome);
         });
     attempt->cancelled = std::make_shared<std::atomic<bool>>(false);
+    // The owner may be back soon, so its stripes must not keep out the stand-in's own.
+    if (share->stands_in) attempt->plan = kNoPlan;
     share->watch = roster_.watch(
         {&node, attempt->cancelled, pieces_.read().cancelled, share->pieces.front().is_bound()});
     node.data.read(attempt);

@@ -6,10 +6,10 @@
 #include "base/compression.h"
 #include "base/hash.h"
 #include "base/host.h"
-#include "base/interrupt.h"
 #include "base/path.h"
 #include "base/random.h"
 #include "dataset/formats/npy_rows.h"
+#include "dataset/inflated_source.h"
 #include "dataset/store_source.h"
 
 namespace headrace {
@@ -20,39 +20,14 @@ using Sink = std::function<void(std::string_view)>;
 
 constexpr std::chrono::hours kKeptFor{24 * 14};  // longer than a job that may be reading it
 
-Inflater::Kind inflater_for(Compression compression) {
-  return compression == Compression::kZstd ? Inflater::Kind::kZstd : Inflater::Kind::kGzipOrZlib;
-}
-
 void copy_all(ByteSource& source, const Sink& write) {
   for (uint64_t offset = 0; offset < source.size(); offset += kMiB)
     write(source.view(offset, kMiB));
 }
 
 void inflate_all(ByteSource& source, Inflater::Kind kind, const Sink& write) {
-  const std::unique_ptr<Inflater> inflater = Inflater::create(kind);
-  std::string room(kMiB, '\0');
-  std::string_view input;
-  for (uint64_t offset = 0;;) {
-    check_interrupt();
-    if (input.empty()) {
-      input = source.view(offset, kMiB);
-      offset += input.size();
-    }
-    if (inflater->is_at_end()) {  // tape-style padding may follow a stream
-      input.remove_prefix(std::min(input.find_first_not_of('\0'), input.size()));
-      if (input.empty() && offset == source.size()) return;
-      if (input.empty()) continue;
-    }
-    std::string_view plain;
-    try {
-      plain = inflater->run(input, room);
-    } catch (const Error& error) {
-      throw error.within(
-          fmt::format("it cannot be inflated past offset {}", offset - input.size()));
-    }
-    write(plain);
-  }
+  InflatedSource plain(source, kind);
+  copy_all(plain, write);
 }
 
 // Rows are gathered from all over the file, so it and its inflated members are mapped.
@@ -90,6 +65,10 @@ uint64_t measure(const std::string& folder, bool removes_old) {
 }
 
 }  // namespace
+
+Inflater::Kind inflater_for(Compression compression) {
+  return compression == Compression::kZstd ? Inflater::Kind::kZstd : Inflater::Kind::kGzipOrZlib;
+}
 
 Compression recognise_compression(std::string_view head, std::string_view file_name) {
   using namespace std::string_view_literals;

@@ -2,12 +2,15 @@
 
 #include <mutex>
 
+#include "base/compression.h"
 #include "dataset/index/shard_index.h"
 
 namespace headrace {
 
 // By content. Throws kData for a compression that Headrace knows of but cannot read.
 Compression recognise_compression(std::string_view head, std::string_view file_name);
+
+Inflater::Kind inflater_for(Compression compression);
 
 // As much of the plain content as `head` yields, up to a few KiB.
 std::string inflate_head(std::string_view head, Compression compression);

@@ -53,13 +53,7 @@ Sample::Sample(const Shard& shard, uint64_t number, SampleEntry entry, const Fie
   bytes_ += seek_tables_.size;
 }
 
-std::string_view Sample::key(const RawFields& unpacked) const {
-  const RawField* own = unpacked.find(kKeyField);
-  if (own == nullptr) return key_;
-  if (const auto* text = std::get_if<RawField::Text>(&own->value)) return text->text;
-  const auto* bytes = std::get_if<std::string_view>(&own->value);
-  return bytes != nullptr ? *bytes : key_;
-}
+std::string_view Sample::key(const RawFields& unpacked) const { return key_among(unpacked, key_); }
 
 std::vector<Member> Sample::members() const {
   std::vector<Member> members;

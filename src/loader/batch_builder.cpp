@@ -13,6 +13,7 @@ namespace headrace {
 namespace {
 
 constexpr uint64_t kLargestHopedStack = kGiB;
+constexpr std::string_view kRehearsedField = "__rehearsed__";
 
 Tensor picture_tensor(const PictureRecipe& recipe, Size size, Buffer data) {
   const size_t channels = recipe.channels();
@@ -53,10 +54,12 @@ void reshape(RawField::Value& value, std::span<const int64_t> lengths) {
 BatchBuilder::BatchBuilder(std::shared_ptr<const BatchLayout> layout, size_t size, size_t capacity,
                            uint64_t varying_limit, BufferPool& pool)
     : layout_(std::move(layout)), size_(size), varying_limit_(varying_limit), pool_(pool) {
-  if (layout_->is_raw) raw_samples_.resize(size);
   const auto numbers = [&](DType type, size_t bytes) {
     return Tensor{type, {size}, allocate_buffer(size * bytes)};
   };
+  if (layout_->is_raw) raw_samples_.resize(size);
+  if (layout_->is_raw && layout_->is_rehearsing)
+    columns_.push_back({std::string(kRehearsedField), numbers(DType::kBool, sizeof(bool))});
   for (size_t i = 0; i < layout_->fields.size(); ++i) {
     const Field& field = layout_->fields[i];
     Column& column = columns_.emplace_back(Column{field.name, {}});
@@ -66,11 +69,12 @@ BatchBuilder::BatchBuilder(std::shared_ptr<const BatchLayout> layout, size_t siz
       pictures.shape.insert(pictures.shape.begin(), size);
       column.values = std::move(pictures);
     } else if (field.type == Field::Type::kInt || field.type == Field::Type::kIndex ||
-               field.type == Field::Type::kAudioRate || field.type == Field::Type::kSource) {
+               field.type == Field::Type::kAudioRate || field.type == Field::Type::kSource ||
+               field.type == Field::Type::kRehearsalId) {
       column.values = numbers(DType::kInt64, sizeof(int64_t));
     } else if (field.type == Field::Type::kFloat) {
       column.values = numbers(DType::kFloat32, sizeof(float));
-    } else if (field.type == Field::Type::kValid) {
+    } else if (field.type == Field::Type::kValid || field.type == Field::Type::kRehearsed) {
       column.values = numbers(DType::kBool, sizeof(bool));
     } else {
       column.values = std::vector<Value>(size);
@@ -83,12 +87,11 @@ BatchBuilder::BatchBuilder(std::shared_ptr<const BatchLayout> layout, size_t siz
 
 template <typename Make>
 void BatchBuilder::fill_from_source(size_t number, size_t slot, const Input& input,
-                                    const RawFields& stored, const Make& make) {
+                                    const Make& make) {
   RawFields storage;
   const std::optional<FieldSource> source =
-      input.prepared != nullptr
-          ? input.prepared->sources[number].source
-          : find_source(layout_->fields[number], input.sample, stored, storage);
+      input.prepared != nullptr ? input.prepared->sources[number].source
+                                : find_source(layout_->fields[number], input.fields, storage);
   if (!source) {
     if (!layout_->fields[number].fallback)
       fail(ErrorKind::kData, "its prepared form lacks a field");
@@ -102,14 +105,26 @@ void BatchBuilder::fill_from_source(size_t number, size_t slot, const Input& inp
   }
 }
 
+void BatchBuilder::fill_mark(Column& column, Field::Type type, size_t slot, const Input& input) {
+  using Type = Field::Type;
+  if (type == Type::kKey) {
+    listed(column, slot) = std::string(input.fields.key);
+  } else if (type == Type::kValid || type == Type::kRehearsed) {
+    item<bool>(column, slot) = type == Type::kValid ? input.is_valid : input.is_rehearsed;
+  } else {
+    item<uint64_t>(column, slot) = type == Type::kIndex    ? input.index
+                                   : type == Type::kSource ? input.source
+                                                           : input.rehearsal_id;
+  }
+}
+
 void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder) {
-  const RawFields stored = input.prepared != nullptr    ? RawFields()
-                           : layout_->reads_only_arrays ? input.sample.unpack_narrow(input.bytes)
-                                                        : input.sample.unpack(input.bytes);
   if (layout_->is_raw) {
+    const RawFields& stored = input.fields.stored;
     uint64_t bytes = 0;
-    for (const RawField& field : stored) bytes += bytes_beside_buffer(field.value, input.read());
-    if (has_room_for(bytes)) raw_samples_[slot] = raw_values(input.sample, stored, input.read());
+    for (const RawField& field : stored) bytes += bytes_beside_buffer(field.value, input.read);
+    if (has_room_for(bytes)) raw_samples_[slot] = raw_values(input.fields.key, stored, input.read);
+    if (layout_->is_rehearsing) fill_mark(columns_.front(), Field::Type::kRehearsed, slot, input);
     return;
   }
 
@@ -117,20 +132,13 @@ void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder
   std::vector<PicturePlan> plans(layout_->has_followers ? columns_.size() : 0);
   for (size_t i = 0; i < columns_.size(); ++i) {
     const Field& field = layout_->fields[i];
-    if (field.type == Field::Type::kKey) {
-      listed(columns_[i], slot) =
-          std::string(input.prepared != nullptr ? input.prepared->key : input.sample.key(stored));
-    } else if (field.type == Field::Type::kIndex) {
-      item<int64_t>(columns_[i], slot) = static_cast<int64_t>(input.pick.index);
-    } else if (field.type == Field::Type::kSource) {
-      item<int64_t>(columns_[i], slot) = static_cast<int64_t>(input.pick.source);
-    } else if (field.type == Field::Type::kValid) {
-      item<bool>(columns_[i], slot) = input.is_valid;
+    if (field.tells_of_the_slot()) {
+      fill_mark(columns_[i], field.type, slot, input);
     } else if (field.type == Field::Type::kImage) {
       const Random random(derive_key({input.augmentation_key, pictures++}));
-      fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields& storage) {
+      fill_from_source(i, slot, input, [&](const FieldSource& source, RawFields& storage) {
         StoredPicture picture = picture_in(source.value, storage);
-        picture.seek_tables = input.sample.seek_tables(input.bytes);
+        picture.seek_tables = input.seek_tables;
         PicturePlan plan = fill_picture(i, slot, picture, random, decoder);
         if (plan.had_seek_table) ++seek_tables_used_;
         if (plans.empty()) return;
@@ -142,19 +150,19 @@ void BatchBuilder::fill(size_t slot, const Input& input, PictureDecoder& decoder
         plans[i] = std::move(plan);
       });
     } else if (!field.follows_a_picture()) {
-      fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields& storage) {
+      fill_from_source(i, slot, input, [&](const FieldSource& source, RawFields& storage) {
         // With a dtype, bytes would be taken for the numbers themselves.
         const auto* bytes = std::get_if<std::string_view>(&source.value);
         const bool is_written_out = field.dtype && bytes != nullptr && is_text_name(source.name);
-        fill_value(i, slot, input.read(), is_written_out ? RawField::Text{*bytes} : source.value,
+        fill_value(i, slot, input.read, is_written_out ? RawField::Text{*bytes} : source.value,
                    storage);
       });
     }
   }
-  if (!plans.empty()) fill_followers(slot, input, stored, plans, decoder);
+  if (!plans.empty()) fill_followers(slot, input, plans, decoder);
 }
 
-void BatchBuilder::fill_followers(size_t slot, const Input& input, const RawFields& stored,
+void BatchBuilder::fill_followers(size_t slot, const Input& input,
                                   std::span<const PicturePlan> plans, PictureDecoder& decoder) {
   for (size_t i = 0; i < columns_.size(); ++i) {
     const Field& field = layout_->fields[i];
@@ -164,7 +172,7 @@ void BatchBuilder::fill_followers(size_t slot, const Input& input, const RawFiel
       listed(columns_[i], slot) = JsonText{operations_as_json(plan.passes, plan.input)};
       continue;
     }
-    fill_from_source(i, slot, input, stored, [&](const FieldSource& source, RawFields&) {
+    fill_from_source(i, slot, input, [&](const FieldSource& source, RawFields&) {
       Tensor moved = field.type == Field::Type::kBoxes
                          ? moved_boxes(source.value, field.boxes, plan)
                          : moved_mask(source.value, field, plan, decoder, pool_);
@@ -275,7 +283,7 @@ Batch BatchBuilder::finish_raw() {
     for (auto& [name, value] : raw_samples_[slot])
       by_name.try_emplace(name, size_).first->second[slot] = std::move(value);
   }
-  Batch batch{size_, {}};
+  Batch batch{size_, std::move(columns_)};
   for (auto& [name, values] : by_name)
     batch.columns.push_back({name, stacked_if_alike(std::move(values), pool_)});
   return batch;

@@ -14,15 +14,16 @@ class BatchBuilder {
  public:
   // What goes into a slot.
   struct Input {
-    const Pick& pick;
-    const Sample& sample;
-    const Buffer& buffer;
-    const char* bytes;  // the sample's, within `buffer`
-    uint64_t augmentation_key;
-    bool is_valid;
+    SampleFields fields;
+    SampleBytes read;
+    std::string_view seek_tables;
+    uint64_t index = 0;
+    uint64_t source = 0;
+    uint64_t augmentation_key = 0;
+    bool is_valid = true;
+    bool is_rehearsed = false;
+    uint64_t rehearsal_id = 0;
     const PreparedSample* prepared = nullptr;  // needed where the layout has early steps
-
-    SampleBytes read() const { return {buffer, {bytes, sample.bytes()}}; }
   };
 
   // `capacity` is the size of a full batch: a smaller one takes the same buffers, for reuse.
@@ -43,12 +44,12 @@ class BatchBuilder {
   Batch finish();
 
  private:
+  static void fill_mark(Column& column, Field::Type type, size_t slot, const Input& input);
   // Calls make(source, storage), unless the field's default of None serves.
   template <typename Make>
-  void fill_from_source(size_t number, size_t slot, const Input& input, const RawFields& stored,
-                        const Make& make);
-  void fill_followers(size_t slot, const Input& input, const RawFields& stored,
-                      std::span<const PicturePlan> plans, PictureDecoder& decoder);
+  void fill_from_source(size_t number, size_t slot, const Input& input, const Make& make);
+  void fill_followers(size_t slot, const Input& input, std::span<const PicturePlan> plans,
+                      PictureDecoder& decoder);
   PicturePlan fill_picture(size_t number, size_t slot, const StoredPicture& picture, Random random,
                            PictureDecoder& decoder);
   void fill_sound(Value& into, Sound& sound);

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 #include "loader/batch_transforms.h"
+#include "stream/rehearsal/rehearsal.h"
+#include "stream/stream.h"
 
 namespace headrace {
 namespace {
@@ -17,6 +19,14 @@ std::string describe_order(const Job& job) {
                           : "not shuffled";
   if (order.repeats > 1) text += fmt::format(", each sample {} times", order.repeats);
   return text;
+}
+
+std::string describe_stream(const Job& job) {
+  const StreamOptions& stream = job.stream->options();
+  return fmt::format(
+      "stream: {}, through a buffer of {}, {}", stream.name, format_size(stream.buffer),
+      job.options.shuffle ? fmt::format("shuffled in windows of up to {}", stream.shuffle_buffer)
+                          : "not shuffled");
 }
 
 std::string describe_reads(const Job& job) {
@@ -67,8 +77,19 @@ void describe_picture(const BatchLayout& layout, size_t number, std::vector<std:
 }  // namespace
 
 std::vector<std::string> explain(const Job& job) {
-  std::vector<std::string> lines = {describe_order(job), describe_reads(job)};
-  describe_seek_tables(job, lines);
+  std::vector<std::string> lines;
+  if (job.stream) {
+    lines = {describe_stream(job)};
+  } else {
+    lines = {describe_order(job), describe_reads(job)};
+    describe_seek_tables(job, lines);
+  }
+  if (job.options.rehearsal) {
+    const RehearsalOptions& rehearsal = job.options.rehearsal->options();
+    lines.push_back(fmt::format("rehearsal: up to {} more in a batch, of {} kept by the policy {}",
+                                rehearsal.per_batch, rehearsal.capacity,
+                                name_of(rehearsal.policy)));
+  }
   const BatchLayout& layout = *job.layout;
   if (layout.is_raw) lines.emplace_back("fields: all, as they are stored");
   for (size_t i = 0; i < layout.fields.size(); ++i) {

@@ -61,13 +61,21 @@ const RawField* only_pixels(const RawFields& stored) {
                   stored);
 }
 
-std::optional<FieldSource> default_of(const Field& field, const Sample& sample,
-                                      const RawFields& stored) {
+std::vector<std::string> names_of(const SampleFields& fields) {
+  if (fields.sample != nullptr) return fields.sample->field_names(fields.stored);
+  std::vector<std::string> names;
+  for (const RawField& field : fields.stored) {
+    if (!field.is_hidden) names.emplace_back(field.name);
+  }
+  return names;
+}
+
+std::optional<FieldSource> default_of(const Field& field, const SampleFields& fields) {
   if (!field.fallback) {
     fail(ErrorKind::kData, "it has no {}; its fields are {}",
          field.sources.empty() ? std::string(kind_of(field).noun)
                                : "field '" + join(field.sources, "' or '") + "'",
-         printable(join(sample.field_names(stored)), 2000));
+         printable(join(names_of(fields)), 2000));
   }
   constexpr std::string_view kName = "default";
   if (const auto* bytes = std::get_if<std::string>(&*field.fallback))
@@ -81,8 +89,9 @@ std::optional<FieldSource> default_of(const Field& field, const Sample& sample,
 
 }  // namespace
 
-std::optional<FieldSource> find_source(const Field& field, const Sample& sample,
-                                       const RawFields& stored, RawFields& storage) {
+std::optional<FieldSource> find_source(const Field& field, const SampleFields& fields,
+                                       RawFields& storage) {
+  const RawFields& stored = fields.stored;
   const RawField* found = field.sources.empty() ? only_one(kind_of(field), stored) : nullptr;
   if (found == nullptr && field.sources.empty() && field.type == Field::Type::kImage)
     found = only_pixels(stored);
@@ -90,7 +99,7 @@ std::optional<FieldSource> find_source(const Field& field, const Sample& sample,
   try {
     for (size_t i = 0; found == nullptr && i < field.sources.size(); ++i) {
       name = field.sources[i];
-      if (name == kKeyField) return FieldSource{name, sample.key(stored)};
+      if (name == kKeyField) return FieldSource{name, fields.key};
       found = stored.find(name);
       if (found != nullptr) break;
       if (std::optional<RawField::Value> value = look_up(stored, name, storage))
@@ -104,7 +113,7 @@ std::optional<FieldSource> find_source(const Field& field, const Sample& sample,
   } catch (const Error& error) {
     throw error.within(fmt::format("field '{}'", printable(name)));
   }
-  return default_of(field, sample, stored);
+  return default_of(field, fields);
 }
 
 StoredPicture picture_in(const RawField::Value& value, RawFields& storage) {

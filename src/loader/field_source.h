@@ -4,6 +4,13 @@
 
 namespace headrace {
 
+// A sample, unpacked.
+struct SampleFields {
+  const RawFields& stored;
+  std::string_view key;
+  const Sample* sample = nullptr;  // of a dataset, which may have more fields than were read
+};
+
 // What a field of a batch is made from, in one sample.
 struct FieldSource {
   std::string_view name;
@@ -12,8 +19,8 @@ struct FieldSource {
 
 // The first of the field's sources that the sample has, else its default. Nothing for a default of
 // None. Without either, it throws kData, listing the sample's fields.
-std::optional<FieldSource> find_source(const Field& field, const Sample& sample,
-                                       const RawFields& stored, RawFields& storage);
+std::optional<FieldSource> find_source(const Field& field, const SampleFields& fields,
+                                       RawFields& storage);
 
 // An encoded picture, or an array of pixels. Throws kData for another array.
 StoredPicture picture_in(const RawField::Value& value, RawFields& storage);

@@ -9,9 +9,11 @@
 namespace headrace {
 
 std::string_view name_of(Field::Type type) {
-  return std::array{"Bytes",  "Text",  "Int",  "Float",     "Image", "Key",
-                    "Index",  "Valid", "Json", "Array",     "Audio", "AudioRate",
-                    "Source", "Boxes", "Mask", "Operations"}[static_cast<size_t>(type)];
+  return std::array{
+      "Bytes",  "Text",      "Int",         "Float", "Image", "Key",
+      "Index",  "Valid",     "Json",        "Array", "Audio", "AudioRate",
+      "Source", "Rehearsed", "RehearsalId", "Boxes", "Mask",  "Operations"}[static_cast<size_t>(
+      type)];
 }
 
 void Field::validate() const {
@@ -47,14 +49,18 @@ void Field::validate() const {
     fail(ErrorKind::kUsage, "the default of Audio must be the bytes of a sound file, or None");
 }
 
-BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View& view,
+BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View* view,
                          const std::function<bool(const std::string&)>& may_defer)
     : is_raw(!chosen),
       fields(std::move(chosen).value_or(std::vector<Field>())),
-      raw_names(view.fields()),
+      raw_names(view != nullptr ? view->fields() : std::vector<std::string>()),
       is_ragged(fields.size()) {
   std::set<FormatId> formats;
-  for (const Shard* shard : view.shards()) formats.insert(shard->info->format);
+  if (view == nullptr) {
+    formats = {FormatId::kJsonLines};  // which may hold any value, as a stream may
+  } else {
+    for (const Shard* shard : view->shards()) formats.insert(shard->info->format);
+  }
   // Elsewhere a raw field is bytes of the buffer that was read.
   const bool makes_values =
       formats.size() > formats.count(FormatId::kTar) + formats.count(FormatId::kFolder);
@@ -96,12 +102,17 @@ BatchLayout::BatchLayout(std::optional<std::vector<Field>> chosen, const View& v
                        field.type == Field::Type::kArray || field.type == Field::Type::kAudio ||
                        (field.type == Field::Type::kBytes && may_inflate);
     keeps_buffers = keeps_buffers || field.type == Field::Type::kBytes;
+    lends_bytes = lends_bytes || field.lends_bytes;
     filter.key = filter.key || field.type == Field::Type::kKey || filter.names.contains(kKeyField);
     fixed_sample_bytes += size ? field.picture.bytes_for(*size) : sizeof(Value);
   }
   reads_only_arrays = !filter.pictures && std::ranges::all_of(fields, [](const Field& field) {
     return field.type == Field::Type::kArray || field.sources.empty();
   });
+}
+
+bool BatchLayout::has_early_steps() const {
+  return std::ranges::any_of(early_steps, &std::optional<PictureRecipe>::has_value);
 }
 
 size_t BatchLayout::number_of(const std::string& name) const {

@@ -34,6 +34,8 @@ struct Field {
     kAudio,
     kAudioRate,
     kSource,
+    kRehearsed,
+    kRehearsalId,
     kBoxes,
     kMask,
     kOperations
@@ -54,6 +56,11 @@ struct Field {
   int32_t mask_fill = 0;
   bool lends_bytes = false;
 
+  // Such a field has no source in the sample.
+  bool tells_of_the_slot() const {
+    return type == Type::kKey || type == Type::kIndex || type == Type::kValid ||
+           type == Type::kSource || type == Type::kRehearsed || type == Type::kRehearsalId;
+  }
   bool follows_a_picture() const { return type >= Type::kBoxes; }
 
   // Throws kUsage.
@@ -74,8 +81,9 @@ struct DeferredScaling {
 // The fields of a loader, with what follows from them.
 struct BatchLayout {
   // Without fields, a batch holds every raw field of the dataset, even if none of its samples has
-  // it. `may_defer` says, by a picture's name, whether its scaling can be left for later.
-  BatchLayout(std::optional<std::vector<Field>> chosen, const View& view,
+  // it. `may_defer` says, by a picture's name, whether its scaling can be left for later. A stream
+  // has no view.
+  BatchLayout(std::optional<std::vector<Field>> chosen, const View* view,
               const std::function<bool(const std::string&)>& may_defer);
 
   bool is_raw;
@@ -92,9 +100,13 @@ struct BatchLayout {
   bool is_slow_to_decode = false;
   bool has_varying_size = false;  // some values' sizes are known only once they are decoded
   bool keeps_buffers = false;     // a batch points into the buffers that were read
+  bool lends_bytes = false;
   bool has_followers = false;
+  bool is_rehearsing = false;
   bool reads_only_arrays = false;
   uint64_t fixed_sample_bytes = 0;
+
+  bool has_early_steps() const;
 
   // Throws kUsage unless there is one.
   size_t number_of(const std::string& name) const;

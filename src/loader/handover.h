@@ -7,6 +7,7 @@
 #include "base/fork.h"
 #include "loader/batch.h"
 #include "loader/views/view.h"
+#include "stream/record.h"
 
 namespace headrace {
 
@@ -23,7 +24,8 @@ class Handover {
     uint64_t transforms_key = 0;
     uint64_t batch_key = 0;
     std::vector<Pick> picks;
-    ViewPointer view;  // keeps the picks alive
+    ViewPointer view;                    // keeps the picks alive
+    std::vector<RecordPointer> records;  // for the slots behind the picks
   };
   using OnFinish = std::function<void(Duration taken, bool has_failed)>;
 

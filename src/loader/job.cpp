@@ -6,6 +6,8 @@
 #include "loader/batch_transforms.h"
 #include "loader/memory_plan.h"
 #include "loader/recipe.h"
+#include "stream/rehearsal/rehearsal.h"
+#include "stream/stream.h"
 
 namespace headrace {
 namespace {
@@ -28,16 +30,43 @@ BlockShape shape_of(const BlockShuffle& blocks, const View& view, uint64_t repea
       starts.empty() ? nullptr : std::make_shared<const std::vector<uint64_t>>(std::move(starts))};
 }
 
-std::shared_ptr<const BatchLayout> make_layout(const LoaderOptions& options, const View& view) {
+void require_valid(const LoaderOptions& options) {
+  if (options.batch_size < 1 || options.batch_size > kLargestBatch)
+    fail(ErrorKind::kUsage, "batch_size must be from 1 to {}", kLargestBatch);
+  if (options.threads > kMostThreads)
+    fail(ErrorKind::kUsage, "threads must be at most {}", kMostThreads);
+  if (const auto* fraction = std::get_if<double>(&options.max_errors);
+      fraction != nullptr && !(*fraction >= 0 && *fraction <= 1)) {
+    fail(ErrorKind::kUsage, "max_errors is a count, or a fraction from 0 to 1");
+  }
+  if (options.repeats < 1 || options.repeats > kMostRepeats)
+    fail(ErrorKind::kUsage, "repeats must be from 1 to {}", kMostRepeats);
+  if (options.bandwidth && *options.bandwidth < kLeastBandwidth)
+    fail(ErrorKind::kUsage, R"(bandwidth is in bytes a second, as in "100MB/s", and at least {})",
+         kLeastBandwidth);
+  if (options.rehearsal && (options.share || !options.ordered))
+    fail(ErrorKind::kUsage, "rehearsal= goes with neither share=True nor ordered=False");
+}
+
+std::shared_ptr<const BatchLayout> make_layout(const LoaderOptions& options, const View* view) {
   for (const BatchTransform& transform : options.batch_transforms) validate(transform);
   const std::vector<std::string> changed = fields_changed_by(options.batch_transforms);
-  return std::make_shared<BatchLayout>(options.fields, view, [&](const std::string& name) {
+  auto layout = std::make_shared<BatchLayout>(options.fields, view, [&](const std::string& name) {
     return options.defers_scaling && std::ranges::count(changed, name) == 0;
   });
+  if ((view == nullptr || options.rehearsal) && layout->has_early_steps())
+    fail(ErrorKind::kUsage, "hr.Cached() goes with neither a stream nor rehearsal=");
+  if (options.rehearsal) {
+    // A later loader may want other fields of an exemplar.
+    layout->filter.all = layout->filter.key = layout->is_rehearsing = true;
+  } else if (std::ranges::count(layout->fields, Field::Type::kRehearsalId, &Field::type) > 0) {
+    fail(ErrorKind::kUsage, "hr.RehearsalId() needs rehearsal=");
+  }
+  return layout;
 }
 
 void find_caches(Job& job) {
-  if (std::ranges::any_of(job.layout->early_steps, &std::optional<PictureRecipe>::has_value))
+  if (job.layout->has_early_steps())
     job.caches = job.preparer.emplace(job.layout, *job.view).caches();
   for (const auto& dataset : job.view->datasets()) {
     const std::shared_ptr<Cache>& cache = dataset->options().cache;
@@ -55,19 +84,7 @@ void find_caches(Job& job) {
 }  // namespace
 
 std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
-  if (options.batch_size < 1 || options.batch_size > kLargestBatch)
-    fail(ErrorKind::kUsage, "batch_size must be from 1 to {}", kLargestBatch);
-  if (options.threads > kMostThreads)
-    fail(ErrorKind::kUsage, "threads must be at most {}", kMostThreads);
-  if (const auto* fraction = std::get_if<double>(&options.max_errors);
-      fraction != nullptr && !(*fraction >= 0 && *fraction <= 1)) {
-    fail(ErrorKind::kUsage, "max_errors is a count, or a fraction from 0 to 1");
-  }
-  if (options.repeats < 1 || options.repeats > kMostRepeats)
-    fail(ErrorKind::kUsage, "repeats must be from 1 to {}", kMostRepeats);
-  if (options.bandwidth && *options.bandwidth < kLeastBandwidth)
-    fail(ErrorKind::kUsage, R"(bandwidth is in bytes a second, as in "100MB/s", and at least {})",
-         kLeastBandwidth);
+  require_valid(options);
   if (view->size() == 0) fail(ErrorKind::kUsage, "the dataset has no samples");
   if (options.share && std::ranges::any_of(view->datasets(), [](const auto& dataset) {
         return dataset->options().objects.has_value();
@@ -75,7 +92,7 @@ std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
     fail(ErrorKind::kUsage,
          "share=True needs stored samples: two Python objects may differ unseen");
   const auto job = std::make_shared<Job>();
-  job->layout = make_layout(options, *view);
+  job->layout = make_layout(options, view.get());
   job->identity = {view->fingerprint(), view->size() * options.repeats,
                    options.seed,        options.shuffle,
                    std::nullopt,        options.repeats,
@@ -86,6 +103,24 @@ std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options) {
   job->options = std::move(options);
   find_caches(*job);
   return job;
+}
+
+std::shared_ptr<const Job> make_job(std::shared_ptr<Stream> stream, LoaderOptions options) {
+  require_valid(options);
+  if (options.blocks || options.repeats > 1 || options.share || options.bandwidth)
+    fail(ErrorKind::kUsage, "BlockShuffle, repeats, share and bandwidth need a dataset");
+  if (stream->options().fills_by_rehearsal && !options.rehearsal)
+    fail(ErrorKind::kUsage, R"(a stream with underflow="rehearse" needs rehearsal=)");
+  options.ordered = true;  // no batch waits for reads of its own
+  const auto job = std::make_shared<Job>();
+  job->layout = make_layout(options, nullptr);
+  job->stream = std::move(stream);
+  job->options = std::move(options);
+  return job;
+}
+
+uint64_t Job::slots() const {
+  return options.batch_size + (options.rehearsal ? options.rehearsal->options().per_batch : 0);
 }
 
 CacheKey Job::name_of_batches(const Ranks& ranks) const {

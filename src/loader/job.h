@@ -12,6 +12,8 @@
 
 namespace headrace {
 
+class Stream;
+
 // Running totals, and the latest readings, behind Loader::stats().
 struct Counters {
   std::atomic<uint64_t> bytes_read{0};
@@ -35,7 +37,8 @@ struct Counters {
 
 // What stays the same for as long as a loader lives.
 struct Job {
-  ViewPointer view;
+  ViewPointer view;  // or else
+  std::shared_ptr<Stream> stream;
   LoaderOptions options;
   std::shared_ptr<const BatchLayout> layout;
   OrderIdentity identity;
@@ -48,6 +51,12 @@ struct Job {
   mutable std::atomic<int64_t> quiet_callers{0};
   mutable std::atomic<bool> has_been_quiet{false};
 
+  // Of a full batch, with those that are rehearsed.
+  uint64_t slots() const;
+  std::span<const std::shared_ptr<const Dataset>> datasets() const {
+    return view ? std::span(view->datasets()) : std::span<const std::shared_ptr<const Dataset>>();
+  }
+
   Round round(uint64_t epoch) const {
     return {options.shuffle, options.seed, epoch, options.blocks ? options.blocks->block_bytes : 0};
   }
@@ -56,7 +65,8 @@ struct Job {
   CacheKey name_of_batches(const Ranks& ranks) const;
 };
 
-// Throws kUsage.
+// These throw kUsage.
 std::shared_ptr<const Job> make_job(ViewPointer view, LoaderOptions options);
+std::shared_ptr<const Job> make_job(std::shared_ptr<Stream> stream, LoaderOptions options);
 
 }  // namespace headrace

@@ -20,7 +20,7 @@ MemoryPlan::MemoryPlan(const Job& job, size_t threads, size_t sharers)
     : is_automatic_(!job.options.memory),
       has_varying_size_(job.layout->has_varying_size || !job.options.batch_transforms.empty()),
       total_(job.options.memory.value_or(automatic_total(sharers))),
-      fixed_bytes_(job.options.batch_size * job.layout->fixed_sample_bytes),
+      fixed_bytes_(job.slots() * job.layout->fixed_sample_bytes),
       // One for the consumer to take, one being finished, and enough work for every thread.
       batches_for_threads_(2 + divide_up(4 * threads, job.options.batch_size)) {
   if (!has_varying_size_) varying_bytes_ = 0;
@@ -30,6 +30,7 @@ MemoryPlan::MemoryPlan(const Job& job, size_t threads, size_t sharers)
     if (is_automatic_)
       total_ = std::max(total_, std::min(2 * batches_for_threads_ * fixed_bytes_, affordable));
   }
+  if (!job.view) return;  // a stream's samples are in its own buffer
   if (job.options.handover && job.layout->keeps_buffers)
     kept_bytes_ = job.options.batch_size * job.view->mean_sample_bytes();
   uint64_t largest = 0;

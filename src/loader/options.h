@@ -7,6 +7,7 @@
 namespace headrace {
 
 class Handover;
+class Rehearsal;
 
 // In bytes; the dataset's mean sample size turns them into numbers of samples.
 struct BlockShuffle {
@@ -36,6 +37,7 @@ struct LoaderOptions {
   std::optional<uint64_t> share;
   std::optional<uint64_t> bandwidth;  // bytes a second, without this host's cache hits
   std::optional<uint64_t> prefetch;   // the most batches that are read before they are asked for
+  std::shared_ptr<Rehearsal> rehearsal;
 };
 
 }  // namespace headrace

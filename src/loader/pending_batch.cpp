@@ -11,6 +11,7 @@ namespace {
 // About a millisecond of decoding, for photographs and for thumbnails.
 constexpr uint64_t kSliceBytes = 96 * kKiB;
 constexpr size_t kSlicePictures = 16;
+constexpr uint64_t kQuickSliceBytes = 4 * kMiB;  // of what is only copied
 
 constexpr uint64_t kMostReplacementsTried = 64;
 
@@ -37,15 +38,16 @@ PendingBatch::PendingBatch(const Job& for_job, const Turn& turn, Order its_order
                            uint64_t chunk_bytes)
     : job(for_job),
       order(std::move(its_order)),
+      key(order->batch_key(turn.draws.begin)),
       picks(its_picks.begin(), its_picks.end()),
       delivery{.turn = turn},
       undecoded(samples.size()) {
-  // The user may change lent bytes, so then no repeat shares its twin's.
-  const bool lends_bytes = std::ranges::any_of(job.layout->fields, &Field::lends_bytes);
+  if (job.options.rehearsal) candidates.resize(picks.size());
   for (size_t slot = 0; slot < samples.size(); ++slot) {
-    const uint64_t window = order.window_of(turn.draws.begin + slot);
+    const uint64_t window = order->window_of(turn.draws.begin + slot);
     std::optional<uint64_t> shared;
-    if (!chunks.empty() && !lends_bytes)
+    // The user may change lent bytes, so then no repeat shares its twin's.
+    if (!chunks.empty() && !job.layout->lends_bytes)
       shared = offset_of_twin(chunks.back(), picks, samples[slot]);
     const auto fits = [&](const Chunk& chunk) {
       return chunk.window == window &&
@@ -76,40 +78,73 @@ PendingBatch::PendingBatch(const Job& for_job, const Turn& turn, Order its_order
   for (const Pick& pick : picks) ticket.tag = derive_key({ticket.tag, pick.index, pick.number});
 }
 
-void PendingBatch::add_slices(Chunk& chunk) {
+void PendingBatch::add_slices(Chunk* chunk) {
+  const size_t count = chunk != nullptr ? chunk->samples.size() : records.size();
   size_t begin = 0;
   uint64_t bytes = 0;
-  for (size_t end = 1; end <= chunk.samples.size(); ++end) {
-    bytes += chunk.samples[end - 1].bytes();
-    if (end == chunk.samples.size() || (job.layout->is_slow_to_decode &&
-                                        (end - begin == kSlicePictures || bytes >= kSliceBytes))) {
-      slices.push_back({&chunk, std::exchange(begin, end), end});
+  for (size_t end = 1; end <= count; ++end) {
+    bytes += chunk != nullptr ? chunk->samples[end - 1].bytes()
+                              : records[end - 1].record->body().bytes.size();
+    const bool is_full = job.layout->is_slow_to_decode
+                             ? end - begin == kSlicePictures || bytes >= kSliceBytes
+                             : chunk == nullptr && bytes >= kQuickSliceBytes;
+    if (end == count || is_full) {
+      slices.push_back({chunk, std::exchange(begin, end), end});
       bytes = 0;
     }
   }
 }
 
-void PendingBatch::fill(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder) {
-  if (!job.preparer) {
-    builder.value().fill(slot, input, decoder);
-  } else if (!input.sample.reads_kept()) {
-    prepare_and_fill(slot, input, input.sample.kept(), decoder);
-  } else if (!fill_from_kept(slot, input, decoder)) {
+uint64_t PendingBatch::augmentation_key(size_t slot) const {
+  return slot < picks.size() ? order.value().augmentation_key(delivery.turn.draws.begin + slot)
+                             : derive_key({key, slot});
+}
+
+void PendingBatch::build(size_t slot, const Stored& stored, const PreparedSample* prepared,
+                         PictureDecoder& decoder) {
+  const auto& [pick, sample, buffer, bytes, is_valid] = stored;
+  const RawFields fields = prepared != nullptr             ? RawFields()
+                           : job.layout->reads_only_arrays ? sample.unpack_narrow(bytes)
+                                                           : sample.unpack(bytes);
+  builder.value().fill(
+      slot,
+      {.fields = {fields, prepared != nullptr ? prepared->key : sample.key(fields), &sample},
+       .read = {buffer, {bytes, sample.bytes()}},
+       .seek_tables = sample.seek_tables(bytes),
+       .index = pick.index,
+       .source = pick.source,
+       .augmentation_key = augmentation_key(slot),
+       .is_valid = is_valid,
+       .prepared = prepared},
+      decoder);
+}
+
+void PendingBatch::fill(size_t slot, const Stored& stored, PictureDecoder& decoder) {
+  const auto& [pick, sample, buffer, bytes, is_valid] = stored;
+  if (job.options.rehearsal) {
+    const Record::Origin origin{sample.url(), sample.key(), pick.index, pick.source};
+    fill_from_record(
+        slot, {Record::copy_of(origin, sample.unpack(bytes), sample.seek_tables(bytes)), is_valid},
+        decoder);
+  } else if (!job.preparer) {
+    build(slot, stored, nullptr, decoder);
+  } else if (!sample.reads_kept()) {
+    prepare_and_fill(slot, stored, sample.kept(), decoder);
+  } else if (!fill_from_kept(slot, stored, decoder)) {
     // Rare, so it reads on this thread and outside the window.
-    const auto [sample, buffer] = input.pick.dataset->read(input.pick.number, job.layout->filter);
-    prepare_and_fill(
-        slot, {input.pick, sample, buffer, buffer.get(), input.augmentation_key, input.is_valid},
-        input.sample.kept(), decoder);
+    const LoadedSample again = pick.dataset->read(pick.number, job.layout->filter);
+    prepare_and_fill(slot, {pick, again.sample, again.buffer, again.buffer.get(), is_valid},
+                     sample.kept(), decoder);
   }
 }
 
 // What fails here is tried from the stored sample, which alone may be called damaged.
-bool PendingBatch::fill_from_kept(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder) {
-  if (input.sample.kept()->is_lost) return false;
+bool PendingBatch::fill_from_kept(size_t slot, const Stored& stored, PictureDecoder& decoder) {
+  if (stored.sample.kept()->is_lost) return false;
   try {
-    const PreparedSample prepared = job.preparer.value().read({input.bytes, input.sample.bytes()});
-    input.prepared = &prepared;
-    builder.value().fill(slot, input, decoder);
+    const PreparedSample prepared =
+        job.preparer.value().read({stored.bytes, stored.sample.bytes()});
+    build(slot, stored, &prepared, decoder);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData) throw;
     return false;
@@ -119,19 +154,19 @@ bool PendingBatch::fill_from_kept(size_t slot, BatchBuilder::Input input, Pictur
 }
 
 // A miss goes the way of a hit, so both give the same pixels.
-void PendingBatch::prepare_and_fill(size_t slot, BatchBuilder::Input input, const KeptSample* kept,
+void PendingBatch::prepare_and_fill(size_t slot, const Stored& stored, const KeptSample* kept,
                                     PictureDecoder& decoder) {
-  std::string bytes = job.preparer.value().prepare(input.sample, input.bytes, decoder);
+  std::string bytes = job.preparer.value().prepare(stored.sample, stored.bytes, decoder);
   const PreparedSample prepared = job.preparer.value().read(bytes);
-  input.prepared = &prepared;
-  builder.value().fill(slot, input, decoder);
+  build(slot, stored, &prepared, decoder);
   if (kept == nullptr) return;
   job.preparer.value()
-      .cache_of(input.pick.dataset)
-      ->keep(kept->key, input.sample.url(), std::move(bytes), job.plan);
+      .cache_of(stored.pick.dataset)
+      ->keep(kept->key, stored.sample.url(), std::move(bytes), job.plan);
 }
 
 PendingBatch::Findings PendingBatch::decode(const Slice& slice, PictureDecoder& decoder) {
+  if (slice.chunk == nullptr) return decode_records(slice, decoder);
   Findings findings;
   const Chunk& chunk = *slice.chunk;
   for (size_t i = slice.begin; i < slice.end; ++i) {
@@ -141,7 +176,7 @@ PendingBatch::Findings PendingBatch::decode(const Slice& slice, PictureDecoder& 
     try {
       fill(slot,
            {picks[slot], sample, chunk.buffer, chunk.buffer.get() + chunk.offsets[i],
-            order.augmentation_key(draw), !order.is_padding(draw)},
+            !order.value().is_padding(draw)},
            decoder);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::kData)
@@ -161,14 +196,11 @@ bool PendingBatch::replace(size_t slot, PictureDecoder& decoder) {
   for (uint64_t attempt = 0;
        !is_hopeless_ && attempt < std::min(kMostReplacementsTried, job.view->size()); ++attempt) {
     const Pick pick =
-        job.view->pick(order.replacement_at(draw, attempt), job.round(delivery.turn.epoch));
+        job.view->pick(order.value().replacement_at(draw, attempt), job.round(delivery.turn.epoch));
     std::optional<LoadedSample> other;
     try {
       other = pick.dataset->read(pick.number, filter);
-      fill(slot,
-           {pick, other->sample, other->buffer, other->buffer.get(), order.augmentation_key(draw),
-            false},
-           decoder);
+      fill(slot, {pick, other->sample, other->buffer, other->buffer.get(), false}, decoder);
       picks[slot] = pick;
       return true;
     } catch (const Error& error) {
@@ -183,17 +215,14 @@ bool PendingBatch::replace(size_t slot, PictureDecoder& decoder) {
 Batch PendingBatch::finish(BufferPool& pool) {
   Batch batch = builder.value().finish();
   for (Chunk& chunk : chunks) chunk.buffer.reset();  // values hold on to those that they need
-  transform_batch(job.options.batch_transforms, batch,
-                  Random(order.batch_key(delivery.turn.draws.begin)), pool);
+  transform_batch(job.options.batch_transforms, batch, Random(key), pool);
   return batch;
 }
 
 Handover::Task PendingBatch::make_task(Batch batch) const {
-  const Draws& draws = delivery.turn.draws;
-  const uint64_t key = order.batch_key(draws.begin);
   Handover::Task task{delivery.batch.ticket, std::move(batch), {}, key, mix(key), picks, job.view};
-  for (uint64_t draw = draws.begin; draw < draws.end; ++draw)
-    task.sample_keys.push_back(order.augmentation_key(draw));
+  for (size_t slot = 0; slot < size(); ++slot) task.sample_keys.push_back(augmentation_key(slot));
+  for (const WholeSample& whole : records) task.records.push_back(whole.record);
   return task;
 }
 

@@ -8,6 +8,8 @@
 #include "loader/job.h"
 #include "loader/sharing/board.h"
 #include "plan/schedule.h"
+#include "stream/reading.h"
+#include "stream/rehearsal/exemplar.h"
 
 namespace headrace {
 
@@ -20,6 +22,8 @@ struct Delivery {
   std::optional<Error> failure;      // anything but damaged data; then nothing else counts
   bool is_rejected = false;          // the user's code failed on it
   bool was_awaited = false;          // the consumer had to wait for it
+  uint64_t rehearsed = 0;
+  std::optional<StreamStep> step;  // of a stream, without its records
 };
 
 // Neighbouring samples of a batch that are read into one buffer and decoded once all are there.
@@ -41,7 +45,14 @@ struct Chunk {
   uint64_t cost() const;
 };
 
-// Some samples of a chunk, for one thread to decode.
+// A sample that needs no read.
+struct WholeSample {
+  RecordPointer record;
+  bool is_valid = true;
+  std::optional<uint64_t> rehearsal_id;  // where it is rehearsed
+};
+
+// Some samples of a chunk, or without one of the whole samples, for one thread to decode.
 struct Slice {
   Chunk* chunk = nullptr;
   size_t begin = 0;
@@ -53,6 +64,12 @@ struct PendingBatch {
   // Cuts the samples into chunks of about `chunk_bytes`.
   PendingBatch(const Job& job, const Turn& turn, Order order, std::span<const Pick> picks,
                std::span<Sample> samples, uint64_t chunk_bytes);
+  // `number` counts the pipeline's batches.
+  PendingBatch(const Job& job, StreamStep step, uint64_t epoch, uint64_t rank, uint64_t number);
+
+  size_t size() const { return picks.size() + records.size(); }
+  // Before it has a builder.
+  void add_rehearsed(std::vector<Candidate> samples);
 
   // What decoding a slice found. It goes into `delivery` under the lock.
   struct Findings {
@@ -63,16 +80,22 @@ struct PendingBatch {
   // Needs no lock. Throws for anything but damaged data.
   Findings decode(const Slice& slice, PictureDecoder& decoder);
 
-  // Queues a chunk's samples for decoding, in slices small enough to share among threads.
-  void add_slices(Chunk& chunk);
+  // Queues a chunk's samples for decoding, or with null the whole ones, in slices small enough to
+  // share among threads.
+  void add_slices(Chunk* chunk);
 
   // Needs no lock. The batch of its builder, with the batch transforms done.
   Batch finish(BufferPool& pool);
   Handover::Task make_task(Batch batch) const;
 
   const Job& job;
-  Order order;
-  std::vector<Pick> picks;  // by slot; a replacement takes the place of what it replaces
+  std::optional<Order> order;         // of a dataset
+  uint64_t key;                       // of its generators
+  std::vector<Pick> picks;            // by slot; a replacement takes the place of what it replaces
+  std::vector<WholeSample> records;   // for the slots behind those
+  std::vector<Candidate> candidates;  // by slot: what the rehearsal buffer is to be offered
+  std::atomic<uint64_t> copied_bytes{0};  // for those
+  uint64_t streamed_bytes = 0;            // in the stream's buffer
   Delivery delivery;
   std::deque<Chunk> chunks;
   uint64_t cost = 0;        // of all chunks
@@ -97,10 +120,25 @@ struct PendingBatch {
   std::vector<Chunk*> deferred;  // admitted, and not requested
 
  private:
-  void fill(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder);
-  bool fill_from_kept(size_t slot, BatchBuilder::Input input, PictureDecoder& decoder);
-  void prepare_and_fill(size_t slot, BatchBuilder::Input input, const KeptSample* kept,
+  // A sample that has been read.
+  struct Stored {
+    const Pick& pick;
+    const Sample& sample;
+    const Buffer& buffer;
+    const char* bytes;  // the sample's, within `buffer`
+    bool is_valid;
+  };
+
+  uint64_t augmentation_key(size_t slot) const;
+  void fill(size_t slot, const Stored& stored, PictureDecoder& decoder);
+  void build(size_t slot, const Stored& stored, const PreparedSample* prepared,
+             PictureDecoder& decoder);
+  bool fill_from_kept(size_t slot, const Stored& stored, PictureDecoder& decoder);
+  void prepare_and_fill(size_t slot, const Stored& stored, const KeptSample* kept,
                         PictureDecoder& decoder);
+  Findings decode_records(const Slice& slice, PictureDecoder& decoder);
+  void fill_from_record(size_t slot, const WholeSample& whole, PictureDecoder& decoder);
+  bool replace_record(size_t slot, PictureDecoder& decoder);
   bool replace(size_t slot, PictureDecoder& decoder);
 
   // Once a slot finds no replacement the batch fails, so the others need not search.

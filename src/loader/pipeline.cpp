@@ -33,22 +33,42 @@ size_t most_samples_planned(const Job& job) {
 
 }  // namespace
 
-Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads,
-                   size_t sharers, std::shared_ptr<BatchBoard> board)
+Pipeline::Pipeline(std::shared_ptr<const Job> job, size_t threads, size_t sharers)
     : job_(std::move(job)),
-      board_(std::move(board)),
-      ahead_(schedule),
-      most_planned_(most_samples_planned(*job_)),
-      samples_to_plan_(std::min<size_t>(256, most_planned_)),
       memory_(*job_, threads, sharers),
       tuner_(threads, job_->options.threads > 0,
              job_->options.handover ? job_->options.handover->workers() : 0),
       most_threads_(threads),
-      active_threads_(threads),
-      planning_epoch_(schedule.start().epoch),
-      last_epoch_(planning_epoch_) {
+      active_threads_(threads) {
   if (job_->options.handover) first_ticket_ = job_->options.handover->next_ticket();
-  const auto start = [this](const char* name, const std::function<void()>& body) {
+}
+
+// Where one of these throws, the destructor runs, since they delegate.
+Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads,
+                   size_t sharers, std::shared_ptr<BatchBoard> board)
+    : Pipeline(std::move(job), threads, sharers) {
+  board_ = std::move(board);
+  ahead_ = schedule;
+  most_planned_ = most_samples_planned(*job_);
+  samples_to_plan_ = std::min<size_t>(256, most_planned_);
+  planning_epoch_ = last_epoch_ = schedule.start().epoch;
+  start();
+}
+
+Pipeline::Pipeline(std::shared_ptr<const Job> job, std::unique_ptr<Reading> reading, size_t threads,
+                   size_t sharers)
+    : Pipeline(std::move(job), threads, sharers) {
+  reading_ = std::move(reading);
+  start();
+}
+
+void Pipeline::start() {
+  if (job_->options.rehearsal) {
+    const uint64_t ahead = job_->options.rehearsal->options().ahead;
+    fetchers_.emplace("hr-rehearse", ahead);
+    for (uint64_t i = 0; i < ahead; ++i) draw_ahead();
+  }
+  const auto start_one = [this](const char* name, const std::function<void()>& body) {
     threads_.push_back(start_thread(name, [this, body] {
       const InterruptScope scope([this] {
         if (*stopping_) throw_cancelled();
@@ -56,14 +76,9 @@ Pipeline::Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, siz
       body();
     }));
   };
-  try {
-    start("hr-feed", [this] { feed(); });
-    if (board_) start("hr-share", [this] { share(); });
-    for (size_t i = 0; i < threads; ++i) start("hr-decode", [this, i] { decode(i); });
-  } catch (...) {
-    join();
-    throw;
-  }
+  start_one("hr-feed", [this] { reading_ ? feed_from_stream() : feed(); });
+  if (board_) start_one("hr-share", [this] { share(); });
+  for (size_t i = 0; i < most_threads_; ++i) start_one("hr-decode", [this, i] { decode(i); });
 }
 
 Pipeline::~Pipeline() { join(); }
@@ -87,7 +102,9 @@ void Pipeline::stop() {
 
 void Pipeline::join() {
   stop();
+  if (reading_) reading_->backlog().nudge();
   for (std::thread& thread : threads_) thread.join();
+  fetchers_.reset();
   if (job_->options.handover) job_->options.handover->withdraw(this);
   std::unique_lock lock(mutex_);
   for (size_t i = 0; board_ && i < active_.size(); ++i)
@@ -123,6 +140,7 @@ void Pipeline::open_batches() {
       passed_over = batch.get();
       continue;
     }
+    if (job_->options.rehearsal && !add_rehearsed(*batch)) return;
     batch->output_cost =
         std::min(memory_.batch_bytes(), memory_.total() - std::min(memory_.total(), read_cost_));
     output_cost_ += batch->output_cost;
@@ -139,12 +157,13 @@ void Pipeline::open_batches() {
 
 bool Pipeline::start_building(PendingBatch& batch) {
   try {
-    batch.builder.emplace(job_->layout, batch.delivery.turn.draws.size(), job_->options.batch_size,
+    batch.builder.emplace(job_->layout, batch.size(), job_->slots(),
                           memory_.varying_limit(batch.least_cost), *pool_);
   } catch (const std::exception&) {
     fail_batch(batch, current_error());
     return false;
   }
+  if (!batch.delivery.failure) batch.add_slices(nullptr);
   if (!batch.slices.empty()) decoder_wake_.notify_one();
   return true;
 }
@@ -170,7 +189,7 @@ void Pipeline::release(uint64_t read_cost, uint64_t output_cost) {
   if (read_cost > 0) window_.on_used(read_cost, Clock::now());
   publish_usage();
   open_batches();
-  if (feeder_has_work()) feeder_wake_.notify_one();
+  if (reading_ || feeder_has_work()) feeder_wake_.notify_one();
   if (batch_to_decode() != nullptr) decoder_wake_.notify_one();
 }
 
@@ -186,7 +205,8 @@ PendingBatch* Pipeline::batch_to_decode() const {
 }
 
 void Pipeline::charge_output(PendingBatch& batch) {
-  const uint64_t cost = memory_.fixed_bytes() + batch.builder.value().kept_varying_bytes();
+  const uint64_t cost =
+      memory_.fixed_bytes() + batch.builder.value().kept_varying_bytes() + batch.copied_bytes;
   if (cost <= batch.output_cost) return;
   output_cost_ += cost - std::exchange(batch.output_cost, cost);
   publish_usage();
@@ -240,9 +260,9 @@ void Pipeline::decode(size_t number) {
       batch->delivery.damaged.merge(findings.damaged);
       batch->delivery.replaced.merge(findings.replaced);
       charge_output(*batch);
-      slice.chunk->undecoded -= slice.end - slice.begin;
+      if (slice.chunk != nullptr) slice.chunk->undecoded -= slice.end - slice.begin;
       batch->undecoded -= slice.end - slice.begin;
-      if (slice.chunk->undecoded == 0 && !job_->layout->keeps_buffers) {
+      if (slice.chunk != nullptr && slice.chunk->undecoded == 0 && !job_->layout->keeps_buffers) {
         release(slice.chunk->cost(), 0);
         slice.chunk->buffer.reset();
         slice.chunk->samples = std::vector<Sample>();
@@ -329,6 +349,8 @@ std::deque<Pipeline::BatchPointer>::iterator Pipeline::deliverable() {
 }
 
 Bottleneck Pipeline::cause_of_late_reads(Duration waited, Duration capped) const {
+  if (reading_)
+    return job_->stream->options().is_live() ? Bottleneck::kProducer : Bottleneck::kStorage;
   if (capped > waited / 2) return Bottleneck::kBandwidth;
   const bool lacks_prefetch =
       job_->options.prefetch && read_cost_ < window_.bytes() / 2 && !planned_.empty();
@@ -341,9 +363,9 @@ void Pipeline::report_wait(const PendingBatch& delivered, Bottleneck of_reads) {
   for (const auto& profiler : job_->observers.current()) {
     if (is_first) profiler->on_wait(energy::Stage::kStart, delivered.times.ready);
     profiler->on_wait(energy::Stage::kMetadata, delivered.located);
-    profiler->on_wait(of_reads == Bottleneck::kStorage  ? energy::Stage::kRead
-                      : of_reads == Bottleneck::kMemory ? energy::Stage::kMemory
-                                                        : energy::Stage::kCap,
+    profiler->on_wait(of_reads == Bottleneck::kBandwidth ? energy::Stage::kCap
+                      : of_reads == Bottleneck::kMemory  ? energy::Stage::kMemory
+                                                         : energy::Stage::kRead,
                       delivered.times.arrived);
     profiler->on_wait(energy::Stage::kDecode, delivered.times.decoded);
     profiler->on_wait(energy::Stage::kMap, delivered.times.ready);
@@ -391,7 +413,7 @@ Delivery Pipeline::next() {
   std::erase(open_, batch.get());
   if (batch->builder) {
     job_->counters.seek_tables_used += batch->builder->seek_tables_used();
-  } else {
+  } else if (board_) {
     ++job_->counters.shared_batches;
   }
   batch->times.asked = asked;
@@ -402,8 +424,10 @@ Delivery Pipeline::next() {
   is_consumer_waiting_ = false;
   turn_wake_.notify_all();
   if (batch->delivery.batch.ticket != 0) handed_over_cost_ -= kept_cost(*batch);
+  streamed_bytes_ -= batch->streamed_bytes;
   release(kept_cost(*batch), batch->output_cost);
   lock.unlock();
+  after_delivery(*batch);
   return std::move(batch->delivery);
 }
 

@@ -8,6 +8,7 @@
 #include "loader/memory_plan.h"
 #include "loader/pending_batch.h"
 #include "loader/read_window.h"
+#include "stream/rehearsal/rehearsal.h"
 
 namespace headrace {
 
@@ -18,10 +19,15 @@ namespace headrace {
 // whose batch has memory for its output; the tuner says how many of them are needed. With a
 // handover, a finished batch is ready once the user's code is done with it. With a board, the
 // sharer thread decides which batches are made here and takes the others from it.
+//
+// From a stream the feeder takes whole samples instead. With rehearsal, a batch is opened once its
+// earlier samples have been fetched.
 class Pipeline {
  public:
   Pipeline(std::shared_ptr<const Job> job, const Schedule& schedule, size_t threads, size_t sharers,
            std::shared_ptr<BatchBoard> board);
+  Pipeline(std::shared_ptr<const Job> job, std::unique_ptr<Reading> reading, size_t threads,
+           size_t sharers);
   // Cancels the reads in flight and waits for them.
   ~Pipeline();
 
@@ -53,7 +59,18 @@ class Pipeline {
   struct Share;
   struct Portion;
 
+  struct Drawn {
+    std::vector<Candidate> samples;
+    std::optional<Error> failure;
+  };
+
+  Pipeline(std::shared_ptr<const Job> job, size_t threads, size_t sharers);
+  void start();
   void join();
+  void feed_from_stream();
+  BatchPointer next_of_stream();
+  void draw_ahead();
+  void after_delivery(PendingBatch& batch);
   void feed();
   void plan_more();
   void request(const std::vector<Admitted>& chunks, uint64_t next_use);
@@ -71,6 +88,8 @@ class Pipeline {
   void on_handed_back(PendingBatch& batch, Duration taken, bool has_failed);
 
   // These need the lock.
+  bool has_room_for_step(uint64_t likely_bytes) const;
+  bool add_rehearsed(PendingBatch& batch);
   void make_ready(PendingBatch& batch);
   void use_threads(size_t count);
   void tune(const PendingBatch& delivered, Bottleneck of_reads);
@@ -104,9 +123,12 @@ class Pipeline {
   CancelFlag stopping_ = std::make_shared<std::atomic<bool>>(false);
   uint64_t first_ticket_ = 0;
 
-  Schedule ahead_;  // these are the feeder's alone
-  size_t most_planned_;
-  size_t samples_to_plan_;
+  std::unique_ptr<Reading> reading_;  // of a stream
+  uint64_t draws_made_ = 0;           // the consumer's alone
+
+  std::optional<Schedule> ahead_;  // these are the feeder's alone
+  size_t most_planned_ = 0;
+  size_t samples_to_plan_ = 0;
   std::optional<Order> order_;
   uint64_t order_epoch_ = UINT64_MAX;
   uint64_t reads_issued_ = 0;
@@ -133,16 +155,20 @@ class Pipeline {
   std::deque<BatchPointer> active_;
   std::vector<PendingBatch*> open_;  // the active ones with memory for their output, oldest first
   std::optional<Error> planning_failure_;  // it comes after every planned batch
-  uint64_t planning_epoch_;
-  uint64_t last_epoch_;
+  uint64_t planning_epoch_ = 0;
+  uint64_t last_epoch_ = 0;
   std::optional<Unit> next_unit_;  // none while more must be planned
   uint64_t read_cost_ = 0;
   uint64_t handed_over_cost_ = 0;  // of that: buffers that come back before their delivery
   uint64_t output_cost_ = 0;
   uint64_t peak_cost_ = 0;
   size_t chunks_in_flight_ = 0;
+  uint64_t streamed_bytes_ = 0;
+  std::map<uint64_t, Drawn> drawn_;  // by number
+  uint64_t draws_used_ = 0;
 
   std::vector<std::thread> threads_;
+  std::optional<TaskPool> fetchers_;
 };
 
 }  // namespace headrace

@@ -96,16 +96,17 @@ void Pipeline::plan_more() {
   const uint64_t largest_prepared =
       memory_.read_bytes() / 2 / (job_->layout->keeps_buffers ? job_->options.batch_size : 1);
   lock.unlock();
+  Schedule& ahead = ahead_.value();
   try {
     std::vector<std::pair<Turn, Order>> turns;
     std::vector<Pick> picks;
-    while (picks.size() < samples_to_plan_ && ahead_.start().epoch <= last_epoch) {
-      if (std::exchange(order_epoch_, ahead_.start().epoch) != ahead_.start().epoch)
-        order_.emplace(job_->identity, ahead_.start());
-      const auto& [turn, order] = turns.emplace_back(ahead_.next(), order_.value());
+    while (picks.size() < samples_to_plan_ && ahead.start().epoch <= last_epoch) {
+      if (std::exchange(order_epoch_, ahead.start().epoch) != ahead.start().epoch)
+        order_.emplace(job_->identity, ahead.start());
+      const auto& [turn, order] = turns.emplace_back(ahead.next(), order_.value());
       for (uint64_t draw = turn.draws.begin; draw < turn.draws.end; ++draw)
         picks.push_back(job_->view->pick(order.sample_at(draw), job_->round(turn.epoch)));
-      ahead_.finish(turn);
+      ahead.finish(turn);
     }
     samples_to_plan_ = std::min(2 * samples_to_plan_, most_planned_);
     const auto started = Clock::now();
@@ -131,7 +132,7 @@ void Pipeline::plan_more() {
       planned_.push_back(std::move(batch));
     }
     lock.lock();
-    planning_epoch_ = ahead_.start().epoch;
+    planning_epoch_ = ahead.start().epoch;
   } catch (const std::exception&) {
     lock.lock();
     planning_failure_ = current_error();

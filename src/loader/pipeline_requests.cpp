@@ -261,7 +261,7 @@ void Pipeline::on_arrival(const Admitted& admitted) {
     job_->observers.on_work(energy::Work::kRead, chunk->requested, now, chunk->bytes);
   ++batch->arrived_chunks;
   batch->times.arrived = now;
-  batch->add_slices(*chunk);
+  batch->add_slices(chunk);
   if (board_) board_->note_progress();
   if (batch->builder) {
     decoder_wake_.notify_one();

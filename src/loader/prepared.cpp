@@ -1,9 +1,9 @@
 #include "loader/prepared.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "base/text.h"
+#include "dataset/values/stored_value.h"
 #include "loader/recipe.h"
 
 namespace headrace {
@@ -11,101 +11,7 @@ namespace {
 
 bool has_source(const Field& field) {
   using Type = Field::Type;
-  return field.type != Type::kKey && field.type != Type::kIndex && field.type != Type::kValid &&
-         field.type != Type::kSource && field.type != Type::kOperations;
-}
-
-// Without loss, unlike a row's cells: a hit must give the same batch as a loader without a cache.
-struct StoredValueWriter {
-  ByteWriter& out;
-
-  void write(const RawField::Value& value) {
-    out.number(value.index());
-    std::visit(*this, value);
-  }
-  void operator()(std::string_view bytes) { out.text(bytes); }
-  void operator()(const RawField::ByteStrings& strings) {
-    out.number(strings.size());
-    for (const std::string_view one : strings) out.text(one);
-  }
-  void operator()(const RawField::Integers& numbers) { out.text(bytes_in(numbers)); }
-  void operator()(const RawField::Floats& numbers) { out.text(bytes_in(numbers)); }
-  void operator()(double number) { out.fixed(number); }
-  void operator()(const RawField::Text& text) { out.text(text.text); }
-  void operator()(const RawField::Json& json) { out.text(json.text); }
-  void operator()(const RawField::Array& array) {
-    write_head(array.type, array.shape, array.bytes.size());
-    out.raw(array.bytes);
-  }
-  void operator()(const RawField::Group& group) {
-    out.number(group.has_names ? 1 : 0);
-    out.number(group.parts.size());
-    for (const RawField& part : group.parts) {
-      out.text(part.name);
-      write(part.value);
-    }
-  }
-
-  void write_head(DType type, const Shape& shape, uint64_t bytes) {
-    out.number(static_cast<uint64_t>(type));
-    out.number(shape.size());
-    for (const size_t length : shape) out.number(length);
-    out.number(bytes);
-  }
-};
-
-template <typename Number>
-std::vector<Number> numbers_in(std::string_view bytes) {
-  std::vector<Number> numbers(bytes.size() / sizeof(Number));
-  std::copy_n(bytes.data(), numbers.size() * sizeof(Number),
-              reinterpret_cast<char*>(numbers.data()));
-  return numbers;
-}
-
-constexpr size_t kArrayIndex = 7;
-static_assert(
-    std::is_same_v<std::variant_alternative_t<kArrayIndex, RawField::Value>, RawField::Array> &&
-    std::variant_size_v<RawField::Value> == 9);
-
-RawField::Value read_stored_value(ByteReader& in, int depth = 0) {
-  constexpr int kDeepest = 8;
-  switch (in.number()) {
-    case 0:
-      return in.text();
-    case 1: {
-      RawField::ByteStrings strings(in.count());
-      for (std::string_view& one : strings) one = in.text();
-      return strings;
-    }
-    case 2:
-      return numbers_in<int64_t>(in.text());
-    case 3:
-      return numbers_in<float>(in.text());
-    case 4:
-      return in.fixed<double>();
-    case 5:
-      return RawField::Text{in.text()};
-    case 6:
-      return RawField::Json{in.text()};
-    case kArrayIndex: {
-      const DType type = dtype_numbered(in.number());
-      Shape shape(in.count());
-      for (size_t& length : shape) length = in.number();
-      const std::string_view bytes = in.text();
-      if (bytes.size() != bytes_of(shape, info_of(type).size)) break;
-      return RawField::Array{type, std::move(shape), bytes};
-    }
-    case 8: {
-      RawField::Group group{.has_names = in.number() != 0};
-      if (depth == kDeepest) break;
-      for (size_t left = in.count(); left > 0; --left)
-        group.parts.push_back({in.text(), read_stored_value(in, depth + 1)});
-      return group;
-    }
-    default:
-      break;
-  }
-  fail(ErrorKind::kData, "its prepared form is malformed");
+  return !field.tells_of_the_slot() && field.type != Type::kOperations;
 }
 
 std::shared_ptr<Cache> cache_of_daemon(const DatasetOptions& options) {
@@ -208,7 +114,7 @@ std::string Preparer::prepare(const Sample& sample, const char* bytes,
   for (const size_t i : fields_) {
     RawFields storage;
     const std::optional<FieldSource> source =
-        find_source(layout_->fields[i], sample, stored, storage);
+        find_source(layout_->fields[i], {stored, sample.key(stored), &sample}, storage);
     out.number(source ? 1 : 0);
     if (!source) continue;
     const auto write_start = [&](Size original) {
@@ -219,7 +125,7 @@ std::string Preparer::prepare(const Sample& sample, const char* bytes,
     const std::optional<PictureRecipe>& early = layout_->early_steps[i];
     if (!early) {
       write_start({});
-      StoredValueWriter{out}.write(source->value);
+      write_stored_value(out, source->value);
       continue;
     }
     try {
@@ -230,11 +136,9 @@ std::string Preparer::prepare(const Sample& sample, const char* bytes,
         const auto [width, height] = plan.output();
         const uint64_t size = early->bytes_for(plan.output());
         write_start(plan.input);
-        out.number(kArrayIndex);
-        StoredValueWriter{out}.write_head(DType::kUint8,
-                                          {static_cast<size_t>(height), static_cast<size_t>(width),
-                                           static_cast<size_t>(early->channels())},
-                                          size);
+        write_stored_array_head(out, DType::kUint8,
+                                {static_cast<size_t>(height), static_cast<size_t>(width),
+                                 static_cast<size_t>(early->channels())});
         return out.extend(size, kRoomForOtherFields);
       });
     } catch (const Error& error) {

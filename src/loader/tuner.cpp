@@ -24,9 +24,8 @@ constexpr size_t kMostExtraBatches = 32;
 }  // namespace
 
 std::string_view name_of(Bottleneck bottleneck) {
-  return std::array{
-      "unknown", "trainer", "storage", "memory", "decode", "map", "bandwidth"}[static_cast<size_t>(
-      bottleneck)];
+  return std::array{"unknown", "trainer", "storage",   "memory",
+                    "decode",  "map",     "bandwidth", "producer"}[static_cast<size_t>(bottleneck)];
 }
 
 Tuner::Tuner(size_t most_threads, bool keeps_all_threads, size_t map_workers)

@@ -15,7 +15,8 @@ enum class Bottleneck : uint8_t {
   kMemory,
   kDecode,
   kMap,
-  kBandwidth
+  kBandwidth,
+  kProducer
 };
 
 std::string_view name_of(Bottleneck bottleneck);
@@ -58,7 +59,7 @@ class Tuner {
   double mapped_ = 0;
 
   // Seconds of the recent past, in which older ones count for less.
-  std::array<double, 7> spent_{};  // of the consumer's time
+  std::array<double, 8> spent_{};  // of the consumer's time
   double recent_decoding_ = 0;
   double recent_mapping_ = 0;
 

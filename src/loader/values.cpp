@@ -105,10 +105,10 @@ uint64_t bytes_beside_buffer(const RawField::Value& value, const SampleBytes& re
   return std::visit(Measurer{read}, value);
 }
 
-NamedValues raw_values(const Sample& sample, const RawFields& fields, const SampleBytes& read) {
+NamedValues raw_values(std::string_view key, const RawFields& fields, const SampleBytes& read) {
   NamedValues values;
   values.reserve(fields.size() + 1);
-  values.emplace_back(kKeyField, std::string(sample.key(fields)));
+  values.emplace_back(kKeyField, std::string(key));
   for (const RawField& field : fields) {
     if (field.name != kKeyField && !field.is_hidden)
       values.emplace_back(field.name, value_of(field.value, read));
@@ -119,8 +119,8 @@ NamedValues raw_values(const Sample& sample, const RawFields& fields, const Samp
 NamedValues read_raw_values(const Dataset& dataset, uint64_t number) {
   const auto [sample, buffer] = dataset.read(number, FieldFilter::everything());
   try {
-    return raw_values(sample, sample.unpack(buffer.get()),
-                      {buffer, {buffer.get(), sample.bytes()}});
+    const RawFields fields = sample.unpack(buffer.get());
+    return raw_values(sample.key(fields), fields, {buffer, {buffer.get(), sample.bytes()}});
   } catch (const Error& error) {
     throw sample.failure(error);
   }

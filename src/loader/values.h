@@ -29,7 +29,7 @@ uint64_t bytes_beside_buffer(const RawField::Value& value, const SampleBytes& re
 using NamedValues = std::vector<std::pair<std::string, Value>>;
 
 // The key and every field.
-NamedValues raw_values(const Sample& sample, const RawFields& fields, const SampleBytes& read);
+NamedValues raw_values(std::string_view key, const RawFields& fields, const SampleBytes& read);
 
 // Reads one sample, and waits for it.
 NamedValues read_raw_values(const Dataset& dataset, uint64_t number);

@@ -1,10 +1,8 @@
 #include "plan/state.h"
 
-#include <nlohmann/json.hpp>
-
-#include "base/error.h"
 #include "base/hash.h"
 #include "plan/order.h"
+#include "plan/saved_state.h"
 
 namespace headrace {
 namespace {
@@ -13,36 +11,13 @@ using Json = nlohmann::json;
 
 constexpr int kStateVersion = 1;
 
-const Json& entry(const Json& state, const char* name) {
-  if (!state.is_object() || !state.contains(name)) {
-    fail(ErrorKind::kUsage, "this is not a loader's state: it has no \"{}\"", name);
-  }
-  return state[name];
-}
-
-uint64_t whole_number(const Json& state, const char* name) {
-  const Json& value = entry(state, name);
-  if (!value.is_number_unsigned()) {
-    fail(ErrorKind::kUsage, "the state's \"{}\" must be a whole number, not {}", name,
-         value.dump());
-  }
-  return value.get<uint64_t>();
-}
-
-void require_same(const Json& state, const char* name, const Json& ours) {
-  if (entry(state, name) != ours) {
-    fail(ErrorKind::kUsage, "the state was saved with {0}={1}, but this loader has {0}={2}", name,
-         entry(state, name).dump(), ours.dump());
-  }
-}
-
 Json shuffle_of(const OrderIdentity& identity) {
   return identity.blocks
              ? Json{{"block", identity.blocks->block}, {"window", identity.blocks->window}}
              : Json(identity.shuffle);
 }
 
-std::vector<Dealing> dealings_in(const Json& state, uint64_t samples, uint64_t draw) {
+std::vector<Dealing> dealings_in(const SavedState& state, uint64_t samples, uint64_t draw) {
   constexpr uint64_t kLargest = uint64_t{1} << 24;
   const auto require = [](bool holds) {
     if (!holds) fail(ErrorKind::kUsage, "the state's \"deals\" do not lead to its position");
@@ -54,7 +29,7 @@ std::vector<Dealing> dealings_in(const Json& state, uint64_t samples, uint64_t d
     const Steps steps(dealings.back().deal, dealings.back().start);
     require(steps.step(steps.locate(start).step).begin == start);
   };
-  for (const Json& item : entry(state, "deals")) {
+  for (const Json& item : state.entry("deals")) {
     require(item.is_array() && item.size() == 4 && item[3].is_string());
     for (size_t i = 0; i < 3; ++i)
       require(item[i].is_number_unsigned() && (i == 0 || (item[i] >= 1 && item[i] <= kLargest)));
@@ -90,27 +65,23 @@ std::string save_state(const OrderIdentity& identity, const Position& position) 
 }
 
 Position load_state(const OrderIdentity& identity, std::string_view json) {
-  const Json state = Json::parse(json, nullptr, /*allow_exceptions=*/false);
-  for (const auto& [name, known] :
-       {std::pair{"version", kStateVersion}, {"order", kOrderVersion}}) {
-    if (whole_number(state, name) != static_cast<uint64_t>(known)) {
-      fail(ErrorKind::kUsage, "the state has {} {}, and this Headrace knows {}; upgrade Headrace",
-           name, whole_number(state, name), known);
-    }
-  }
-  if (entry(state, "dataset") != hex(identity.fingerprint)) {
+  const SavedState state(json);
+  state.require_version("version", kStateVersion);
+  if (state.has("stream"))
+    fail(ErrorKind::kUsage, "the state belongs to a stream, and this loader reads a dataset");
+  state.require_version("order", kOrderVersion);
+  if (state.entry("dataset") != hex(identity.fingerprint)) {
     fail(ErrorKind::kUsage,
          "the state belongs to another dataset ({} samples, fingerprint {}); this one has {} "
          "samples and fingerprint \"{}\"",
-         whole_number(state, "samples"), entry(state, "dataset").dump(), identity.samples,
+         state.whole_number("samples"), state.entry("dataset").dump(), identity.samples,
          hex(identity.fingerprint));
   }
-  require_same(state.contains("repeats") ? state : Json{{"repeats", 1}}, "repeats",
-               identity.repeats);
-  require_same(state, "shuffle", shuffle_of(identity));
-  require_same(state, "seed", identity.seed);
+  state.require_same("repeats", identity.repeats, 1);
+  state.require_same("shuffle", shuffle_of(identity));
+  state.require_same("seed", identity.seed);
 
-  Position position{whole_number(state, "epoch"), whole_number(state, "position")};
+  Position position{state.whole_number("epoch"), state.whole_number("position")};
   if (position.draw >= identity.samples) {
     fail(ErrorKind::kUsage, "the state's position {} lies outside an epoch of {} samples",
          position.draw, identity.samples);

@@ -2,6 +2,7 @@
 
 import contextlib
 import getpass
+import itertools
 import os
 import shutil
 import signal
@@ -25,9 +26,20 @@ def headrace(*arguments, status=0, **options):
     return result
 
 
+def _own_ports():
+    """Below those that the kernel hands out, and apart from those of the other test processes."""
+    first = 10_000 + 2000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw9")[2:]) % 10)
+    return itertools.cycle(range(first, first + 2000))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("0.0.0.0", port))
+            return port
 
 
 def wait_until(condition, seconds=60):

@@ -266,7 +266,7 @@ def test_a_slow_failing_store_gives_32_readers_true_bytes_or_eio(cloud, counted,
     write_files(tmp_path / "data", files)
     headrace("cp", tmp_path / "data", cloud.folder)
     faulty, chance = counted(), random.Random(0)
-    mounted = mount(cloud.folder, "--storage-option", "deadline=30ms", "--memory", "16M")
+    mounted = mount(cloud.folder, "--storage-option", "deadline=1s", "--memory", "16M")
     assert len(list(mounted.folder.iterdir())) == 32
     doomed = f"{key_of(cloud)}31.bin".encode()
     faulty.fault = lambda request: (

@@ -13,17 +13,6 @@ constexpr uint64_t kLargestDocument = 4 * kGiB;
 constexpr uint64_t kRowsForFields = 1000;
 constexpr uint64_t kRowsToConvince = 3;
 
-// Without its line feed.
-std::string_view line_at(ByteSource& source, uint64_t offset) {
-  for (uint64_t size = 4 * kKiB; size <= 4 * kLargestDocument; size *= 4) {
-    const std::string_view bytes = source.view(offset, size);
-    const size_t end = bytes.find('\n');
-    if (end != std::string_view::npos || bytes.size() < size) return bytes.substr(0, end);
-  }
-  fail(ErrorKind::kData, "the line at offset {} is above the limit of {}", offset,
-       format_size(kLargestDocument));
-}
-
 void for_each_line(ByteSource& source, const std::function<bool(const JsonRow&)>& visit) {
   uint64_t number = 1;
   for (uint64_t offset = 0; offset < source.size(); ++number) {
@@ -95,6 +84,16 @@ const Format kJsonLinesFormat = {.id = FormatId::kJsonLines,
                                  .members_are_fields = false,
                                  .scan = scan_lines,
                                  .unpack = unpack_line};
+
+std::string_view line_at(ByteSource& source, uint64_t offset) {
+  for (uint64_t size = 4 * kKiB; size <= 4 * kLargestDocument; size *= 4) {
+    const std::string_view bytes = source.view(offset, size);
+    const size_t end = bytes.find('\n');
+    if (end != std::string_view::npos || bytes.size() < size) return bytes.substr(0, end);
+  }
+  fail(ErrorKind::kData, "the line at offset {} is above the limit of {}", offset,
+       format_size(kLargestDocument));
+}
 
 std::string_view whole_document(ByteSource& source) {
   if (source.size() > kLargestDocument)

@@ -16,6 +16,9 @@ struct JsonRow {
 // Until `visit` returns false. A row is valid during the call.
 void for_each_json_row(ByteSource& source, const std::function<bool(const JsonRow&)>& visit);
 
+// Without its line feed.
+std::string_view line_at(ByteSource& source, uint64_t offset);
+
 // All of a source that must be one document.
 std::string_view whole_document(ByteSource& source);
 

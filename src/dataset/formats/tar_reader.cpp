@@ -124,6 +124,7 @@ void TarReader::judge_zeros(uint64_t from) {
     fail(ErrorKind::kData, "it has {} bytes of zeros at offset {}, where members should be", zeros,
          from);
   }
+  has_met_end_marker_ = is_last && zeros > 0;
   if (!is_last) {
     archive_start_ = offset_;
     oddities_.push_back(fmt::format(

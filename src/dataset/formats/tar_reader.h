@@ -23,12 +23,14 @@ struct TarMember {
 // Walks the members of a v7, ustar, GNU or pax archive, with long names and pax records folded in.
 class TarReader {
  public:
-  explicit TarReader(ByteSource& source) : source_(source) {}
+  // `offset` is where a member begins or ends.
+  explicit TarReader(ByteSource& source, uint64_t offset = 0) : source_(source), offset_(offset) {}
 
   std::optional<TarMember> next();
 
   // After the last member: what is odd about the archive, though it could be read.
   const std::vector<std::string>& oddities() const { return oddities_; }
+  bool has_met_end_marker() const { return has_met_end_marker_; }
 
  private:
   // Valid until the source is read again.
@@ -36,8 +38,9 @@ class TarReader {
   void judge_zeros(uint64_t from);
 
   ByteSource& source_;
-  uint64_t offset_ = 0;
+  uint64_t offset_;
   uint64_t archive_start_ = 0;
+  bool has_met_end_marker_ = false;
   std::vector<std::string> oddities_;
 };
 

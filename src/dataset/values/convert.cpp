@@ -317,6 +317,14 @@ std::optional<RawField::Value> look_up(const RawFields& fields, std::string_view
   return std::nullopt;
 }
 
+std::string_view key_among(const RawFields& fields, std::string_view otherwise) {
+  const RawField* own = fields.find(kKeyField);
+  if (own == nullptr) return otherwise;
+  if (const auto* text = std::get_if<RawField::Text>(&own->value)) return text->text;
+  const auto* bytes = std::get_if<std::string_view>(&own->value);
+  return bytes != nullptr ? *bytes : otherwise;
+}
+
 std::vector<std::string> names_behind(std::string_view name) {
   std::vector<std::string> names = other_names(name);
   for (size_t end = 0; end != std::string_view::npos;) {

@@ -30,6 +30,9 @@ RawField::Value inflated(const RawField& field, RawFields& storage);
 std::optional<RawField::Value> look_up(const RawFields& fields, std::string_view name,
                                        RawFields& storage);
 
+// The sample's own "__key__", if it has one.
+std::string_view key_among(const RawFields& fields, std::string_view otherwise);
+
 // The stored fields that look_up() may need for `name`.
 std::vector<std::string> names_behind(std::string_view name);
 

@@ -1,0 +1,172 @@
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/bindings.h"
+#include "bindings/convert.h"
+#include "bindings/gil.h"
+#include "bindings/handles.h"
+#include "loader/stream_loader.h"
+
+namespace headrace::bindings {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+void open_stream(StreamHandle* self, StreamOptions::Kind kind, const nb::str& name,
+                 const nb::list& sources, std::string format, std::string labels,
+                 const nb::list& classes, OptionValues storage_options, const BridgeHandle* bridge,
+                 const std::string& buffer, Overflow overflow, const nb::str& spill,
+                 OptionValues spill_options, const nb::str& spill_name, bool fills_by_rehearsal,
+                 uint64_t shuffle_buffer, uint64_t seed, bool follow, const std::string& poll,
+                 const std::optional<std::string>& idle, uint64_t producers, bool is_insecure) {
+  StreamOptions options{
+      .kind = kind,
+      .name = from_text(name),
+      .shards = {.sources = from_texts(sources),
+                 .format = std::move(format),
+                 .labels = std::move(labels),
+                 .storage_options = std::move(storage_options),
+                 .bridge = bridge != nullptr ? bridge->bridge : nullptr},
+      .classes = from_texts(classes),
+      .buffer = parse_size(buffer),
+      .overflow = overflow,
+      .spill = {from_text(spill), std::move(spill_options), from_text(spill_name)},
+      .fills_by_rehearsal = fills_by_rehearsal,
+      .shuffle_buffer = shuffle_buffer,
+      .seed = seed,
+      .follow = follow,
+      .poll = parse_duration(poll),
+      .idle = idle ? std::optional(parse_duration(*idle)) : std::nullopt,
+      .producers = producers,
+      .is_insecure = is_insecure};
+  StreamHandle handle;
+  without_gil([&] {
+    handle.stream = shared_in_this_process(std::make_unique<Stream>(std::move(options)));
+  });
+  new (self) StreamHandle(std::move(handle));
+}
+
+// False once the stream is closed.
+template <typename Push>
+bool push_until_closed(const Push& push) {
+  try {
+    without_gil(push);
+    return true;
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kCancelled) throw;
+    return false;
+  }
+}
+
+nb::dict stats_of(const StreamStats& stats) {
+  nb::dict result;
+  result["received"] = stats.received;
+  result["delivered"] = stats.delivered;
+  result["dropped"] = stats.dropped;
+  result["waiting"] = stats.waiting;
+  result["spilled"] = stats.spilled;
+  result["in_spill"] = stats.in_spill;
+  result["recovered"] = stats.recovered;
+  result["producer_rate"] = stats.producer_rate;
+  result["consumer_rate"] = stats.consumer_rate;
+  result["blocked_seconds"] = stats.blocked_seconds;
+  result["buffered_bytes"] = stats.buffered_bytes;
+  result["peak_buffered_bytes"] = stats.peak_buffered_bytes;
+  for (size_t i = 0; i < kIncidentNames.size(); ++i)
+    result[to_text(kIncidentNames[i])] = stats.incidents[i];
+  return result;
+}
+
+void bind_stream_itself(nb::module_& module) {
+  nb::enum_<StreamOptions::Kind>(module, "StreamKind")
+      .value("items", StreamOptions::Kind::kItems)
+      .value("socket", StreamOptions::Kind::kSocket)
+      .value("shards", StreamOptions::Kind::kShards);
+  nb::enum_<Overflow>(module, "Overflow")
+      .value("block", Overflow::kBlock)
+      .value("drop", Overflow::kDrop)
+      .value("spill", Overflow::kSpill);
+  using Self = const StreamHandle&;
+  nb::class_<StreamHandle>(module, "Stream")
+      .def("__init__", &open_stream, "kind"_a, "name"_a, "sources"_a, "format"_a, "labels"_a,
+           "classes"_a, "storage_options"_a, "bridge"_a.none(), "buffer"_a, "overflow"_a, "spill"_a,
+           "spill_options"_a, "spill_name"_a, "fills_by_rehearsal"_a, "shuffle_buffer"_a, "seed"_a,
+           "follow"_a, "poll"_a, "idle"_a.none(), "producers"_a, "insecure"_a)
+      .def("address", [](Self self) { return self.stream->address(); })
+      .def("is_live", [](Self self) { return self.stream->options().is_live(); })
+      .def("push",
+           [](Self self, const nb::dict& sample) {
+             const RawFields fields = stored_fields(sample);
+             return push_until_closed([&] { self.stream->push(fields); });
+           })
+      .def("push_damaged",
+           [](Self self, const nb::str& cause) {
+             const Error damage(ErrorKind::kData, from_text(cause));
+             return push_until_closed([&] { self.stream->push_damaged(damage); });
+           })
+      .def("complain",
+           [](Self self, const nb::str& cause) {
+             self.stream->backlog()->fail_with({ErrorKind::kData, from_text(cause)});
+           })
+      .def("end", [](Self self) { self.stream->backlog()->end(); })
+      .def("ended_passes", [](Self self) { return self.stream->backlog()->settled_ends(); })
+      .def("stats", [](Self self) { return stats_of(self.stream->backlog()->stats()); })
+      .def("take_warnings",
+           [](Self self) { return to_texts(self.stream->backlog()->take_warnings()); })
+      .def("wait_for_warnings",
+           [](Self self) {
+             std::vector<std::string> warnings;
+             without_gil([&] { warnings = self.stream->backlog()->wait_for_warnings(); });
+             return to_texts(warnings);
+           })
+      .def("close", [](Self self) { without_gil([&] { self.stream->close(); }); });
+  module.def("stream_stats", [](const StreamLoader& loader) {
+    return stats_of(loader.stream_stats().value_or(loader.job().stream->backlog()->stats()));
+  });
+}
+
+struct WriterHandle {
+  std::shared_ptr<StreamWriter> writer;
+  HomeProcess home;
+
+  StreamWriter& open() const {
+    home.require("a stream writer");
+    if (!writer) fail(ErrorKind::kUsage, "the stream writer is closed");
+    return *writer;
+  }
+};
+
+void bind_writer(nb::module_& module) {
+  nb::class_<WriterHandle>(module, "StreamWriter")
+      .def("__init__",
+           [](WriterHandle* self, const std::string& address, const nb::str& name,
+              const OptionValues& options, const std::string& patience) {
+             new (self) WriterHandle{shared_in_this_process(
+                 connect_to_stream(address, from_text(name), StoreOptions::parse(options).token,
+                                   parse_duration(patience)))};
+           })
+      .def("write",
+           [](const WriterHandle& self, const nb::dict& sample) {
+             RawFields fields = stored_fields(sample);
+             without_gil([&] { self.open().write(std::move(fields)); });
+           })
+      .def("finish",
+           [](const WriterHandle& self, bool marks_the_end) {
+             if (!self.writer || !self.home.is_this_one()) return;
+             without_gil([&] { self.writer->finish(marks_the_end); });
+           })
+      .def("drop", [](WriterHandle& self) { self.writer.reset(); });
+}
+
+}  // namespace
+
+void bind_streams(nb::module_& module) {
+  bind_stream_itself(module);
+  bind_writer(module);
+}
+
+}  // namespace headrace::bindings

@@ -1,0 +1,218 @@
+#include "loader/loader_base.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/host.h"
+#include "energy/profile_folder.h"
+#include "loader/pipeline.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kMostRanks = uint64_t{1} << 24;
+
+Error naming_all(const std::map<size_t, Error>& damaged, std::string_view ending) {
+  constexpr size_t kMostNamed = 8;
+  std::string message;
+  size_t named = 0;
+  for (const auto& [slot, error] : damaged) {
+    if (named++ < kMostNamed)
+      message += fmt::format("{}{}", message.empty() ? "" : "\n", error.what());
+  }
+  if (damaged.size() > kMostNamed)
+    message += fmt::format("\nand {} more in this batch", damaged.size() - kMostNamed);
+  return {ErrorKind::kData, message.append(ending)};
+}
+
+uint64_t replacement_limit(const LoaderOptions& options, uint64_t samples) {
+  if (const auto* count = std::get_if<uint64_t>(&options.max_errors)) return *count;
+  // Without the margin, 0.07 of 100 would round up to 8.
+  return static_cast<uint64_t>(
+      std::ceil(std::get<double>(options.max_errors) * static_cast<double>(samples) * (1 - 1e-12)));
+}
+
+}  // namespace
+
+LoaderBase::LoaderBase(std::shared_ptr<const Job> job) : job_(std::move(job)) {
+  if (const auto profiler = energy::profiler_for_the_folder()) report_to(profiler);
+}
+
+void LoaderBase::close_quietly() {
+  try {
+    close();
+  } catch (const std::exception&) {
+    return;  // the caches end its plan when its reads have ceased
+  }
+}
+
+void LoaderBase::set_ranks(const Ranks& ranks) {
+  if (ranks.rank >= ranks.world_size || ranks.world_size > kMostRanks) {
+    fail(ErrorKind::kUsage, "there is no rank {} in a world of {} (from {})", ranks.rank,
+         ranks.world_size, ranks.origin);
+  }
+  const std::lock_guard lock(running_->mutex);
+  ranks_ = ranks;
+  on_new_ranks();
+}
+
+size_t LoaderBase::sharers() const { return ranks_on_this_host(ranks_.on_this_host); }
+
+size_t LoaderBase::threads() const {
+  return job_->options.threads > 0 ? job_->options.threads : usable_cores(sharers());
+}
+
+void LoaderBase::drop_pipeline() {
+  if (const auto pipeline = std::exchange(running_->pipeline, nullptr)) pipeline->stop();
+}
+
+void LoaderBase::require_open() const {
+  if (is_closed_) fail(ErrorKind::kUsage, "the loader is closed");
+}
+
+void LoaderBase::close() {
+  const std::lock_guard lock(running_->mutex);
+  is_closed_ = true;
+  drop_pipeline();
+  on_close();
+  if (!std::exchange(running_->has_read, false)) return;
+  for (const auto& profiler : job_->observers.current()) profiler->on_break();
+  energy::write_to_the_folder(fmt::format("rank {}", ranks_.rank));
+}
+
+LoaderBase::Pass LoaderBase::begin() {
+  for (const auto& profiler : job_->observers.current()) profiler->on_break();
+  const std::lock_guard lock(running_->mutex);
+  return begin_pass();
+}
+
+// Nothing where the loader was closed or moved meanwhile.
+std::optional<Delivery> LoaderBase::wait_for_delivery(std::unique_lock<std::mutex>& lock) {
+  const std::shared_ptr<Pipeline> pipeline = running_->pipeline;
+  std::optional<Delivery> delivery;
+  std::exception_ptr interruption;
+  running_->is_waiting = true;
+  lock.unlock();
+  const auto started = Clock::now();
+  try {
+    delivery = pipeline->next();
+  } catch (...) {
+    interruption = std::current_exception();
+  }
+  lock.lock();
+  running_->is_waiting = false;
+  totals_.wait_seconds += seconds(Clock::now() - started);
+  if (pipeline != running_->pipeline) return std::nullopt;
+  if (interruption) std::rethrow_exception(interruption);
+  return delivery;
+}
+
+std::optional<Batch> LoaderBase::next(Pass& pass) {
+  for (const auto& profiler : job_->observers.current()) profiler->on_ask(Clock::now());
+  std::unique_lock lock(running_->mutex);
+  if (running_->is_waiting)
+    fail(ErrorKind::kUsage, "another thread is already waiting for a batch of this loader");
+  for (;;) {
+    if (pass.has_ended) return std::nullopt;
+    require_open();
+    if (pass.number != pass_number_) {
+      if (pass.has_delivered)
+        fail(ErrorKind::kUsage,
+             "this iterator is stale: iter(), set_epoch() or load_state_dict() has moved its "
+             "loader since");
+      pass = begin_pass();  // frameworks make an iterator first and set the epoch afterwards
+    }
+    if (!prepare(pass)) return std::nullopt;
+
+    std::optional<Delivery> delivery = wait_for_delivery(lock);
+    if (!delivery) continue;
+    if (pass.number != pass_number_) {
+      drop_pipeline();  // the newer pass needs this batch too
+      continue;
+    }
+    if (!delivery->failure) return accept(std::move(*delivery), pass);
+
+    drop_pipeline();
+    // An outage that ended while nobody was waiting is no reason to stop training.
+    if (delivery->was_awaited || delivery->failure->kind() != ErrorKind::kNetwork) {
+      throw Error(*delivery->failure);
+    }
+  }
+}
+
+std::optional<Error> LoaderBase::damage_of(const Delivery& delivery, uint64_t samples) {
+  replaced_in_pass_ += delivery.replaced.size();
+  if (!delivery.damaged.empty()) {
+    return naming_all(delivery.damaged, job_->options.replace_damaged
+                                            ? "\n(and no good sample was found to replace it)"
+                                            : "");
+  }
+  const uint64_t limit = replacement_limit(job_->options, samples);
+  if (delivery.replaced.empty() || replaced_in_pass_ <= limit) return std::nullopt;
+  return naming_all(
+      delivery.replaced,
+      fmt::format("\n(that makes {} damaged samples in this epoch, and max_errors allows {})",
+                  replaced_in_pass_, limit));
+}
+
+void LoaderBase::count(const Delivery& delivery) {
+  for (const auto& [slot, error] : delivery.replaced)
+    warnings_.push_back(fmt::format("replaced a damaged sample: {}", error.what()));
+  totals_.replaced += delivery.replaced.size();
+  totals_.rehearsed += delivery.rehearsed;
+  totals_.samples += delivery.batch.size;
+  ++totals_.batches;
+  for (const auto& profiler : job_->observers.current()) profiler->on_batch();
+}
+
+std::vector<std::string> LoaderBase::take_warnings() {
+  const std::lock_guard lock(running_->mutex);
+  std::ranges::move(other_warnings(), std::back_inserter(warnings_));
+  if (job_->options.rehearsal)
+    std::ranges::move(job_->options.rehearsal->take_warnings(), std::back_inserter(warnings_));
+  return std::exchange(warnings_, {});
+}
+
+void LoaderBase::report_to(const std::shared_ptr<energy::Profiler>& profiler) const {
+  for (const auto& dataset : job_->datasets())
+    profiler->on_opening(dataset->opening().first, dataset->opening().second);
+  job_->observers.add(profiler);
+}
+
+void LoaderBase::begin_quiet() const {
+  job_->has_been_quiet = true;
+  ++job_->quiet_callers;
+}
+
+void LoaderBase::end_quiet() const {
+  if (--job_->quiet_callers > 0) return;
+  const std::lock_guard lock(running_->mutex);
+  if (running_->pipeline) running_->pipeline->on_quiet_end();
+}
+
+LoaderStats LoaderBase::stats() const {
+  const std::lock_guard lock(running_->mutex);
+  const Counters& counters = job_->counters;
+  LoaderStats stats = totals_;
+  stats.decode_seconds = seconds(Duration(counters.decode_time.load()));
+  stats.bytes_read = counters.bytes_read;
+  stats.cached_bytes = counters.cached_bytes;
+  stats.prepared_samples = counters.prepared_samples;
+  stats.shared_batches = counters.shared_batches;
+  stats.ranges_read = counters.ranges_read;
+  stats.seek_tables_used = counters.seek_tables_used;
+  for (const auto& dataset : job_->datasets()) stats.retries += dataset->retries();
+  stats.read_delay_seconds = counters.read_delay;
+  stats.window_bytes = counters.window_bytes;
+  stats.buffered_bytes = counters.buffered_bytes;
+  stats.peak_buffered_bytes = counters.peak_buffered_bytes;
+  stats.memory_bytes = counters.memory;
+  stats.threads = threads();
+  stats.active_threads = counters.active_threads;
+  stats.prefetch_batches = counters.prefetch_batches;
+  stats.map_seconds = seconds(Duration(counters.map_time.load()));
+  stats.bottleneck = counters.bottleneck;
+  return stats;
+}
+
+}  // namespace headrace

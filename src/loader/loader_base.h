@@ -1,0 +1,139 @@
+#pragma once
+
+#include <mutex>
+
+#include "base/fork.h"
+#include "loader/batch.h"
+#include "loader/job.h"
+#include "loader/ranks.h"
+
+namespace headrace {
+
+class BatchBoard;
+class Pipeline;
+struct Delivery;
+
+struct LoaderStats {
+  uint64_t batches = 0;
+  uint64_t samples = 0;
+  uint64_t replaced = 0;
+  uint64_t rehearsed = 0;
+  double wait_seconds = 0;
+  double decode_seconds = 0;
+  uint64_t bytes_read = 0;
+  uint64_t cached_bytes = 0;
+  uint64_t prepared_samples = 0;
+  uint64_t shared_batches = 0;
+  uint64_t ranges_read = 0;
+  uint64_t seek_tables_used = 0;
+  uint64_t retries = 0;
+  double read_delay_seconds = 0;
+  uint64_t window_bytes = 0;
+  uint64_t buffered_bytes = 0;
+  uint64_t peak_buffered_bytes = 0;
+  uint64_t memory_bytes = 0;
+  uint64_t threads = 0;
+  uint64_t active_threads = 0;
+  uint64_t prefetch_batches = 0;
+  double map_seconds = 0;
+  Bottleneck bottleneck = Bottleneck::kUnknown;
+};
+
+// What loaders of datasets and of streams have in common. One thread iterates; any thread or signal
+// hook may call the rest meanwhile.
+class LoaderBase {
+ public:
+  // One pass over an epoch. begin() makes it, and next() advances it.
+  struct Pass {
+    uint64_t number = 0;
+    bool has_delivered = false;
+    bool has_ended = false;
+  };
+
+  virtual ~LoaderBase() = default;
+
+  // Needed before anything that depends on the number of ranks; without it there is one.
+  void set_ranks(const Ranks& ranks);
+
+  virtual uint64_t epoch() const = 0;
+  virtual uint64_t step() const = 0;
+  virtual void set_epoch(uint64_t epoch) = 0;
+
+  virtual std::string state() const = 0;
+  virtual void restore(std::string_view state) = 0;
+
+  const Job& job() const { return *job_; }
+
+  // Starts the current epoch, from its beginning or from the restored position.
+  Pass begin();
+
+  // Nothing after the epoch's last batch. After kData, or a ticket whose task failed, the next call
+  // goes on with the following batch; after any other error it tries the same one again. Open to
+  // interrupts.
+  std::optional<Batch> next(Pass& pass);
+
+  // What the user should hear of since the last call: replaced samples, a loop that never ends an
+  // epoch.
+  std::vector<std::string> take_warnings();
+
+  LoaderStats stats() const;
+
+  // From now on it reports to this one too, until that is closed.
+  void report_to(const std::shared_ptr<energy::Profiler>& profiler) const;
+
+  // Between the two it sends no reads but those of the next batch. They nest, and need not come
+  // from one thread.
+  void begin_quiet() const;
+  void end_quiet() const;
+
+  // Stops the threads and frees the buffers. The position stays, and next() is an error.
+  void close();
+
+ protected:
+  // What a forked child must not share.
+  struct Running {
+    std::mutex mutex;
+    std::shared_ptr<Pipeline> pipeline;
+    std::shared_ptr<BatchBoard> board;
+    bool is_waiting = false;
+    bool has_read = false;
+  };
+
+  explicit LoaderBase(std::shared_ptr<const Job> job);
+
+  // These need the lock.
+  virtual void on_new_ranks() = 0;
+  virtual Pass begin_pass() = 0;
+  // Has a pipeline work on the next batch. False where the pass has ended instead.
+  virtual bool prepare(Pass& pass) = 0;
+  // Nothing where the pass has ended.
+  virtual std::optional<Batch> accept(Delivery delivery, Pass& pass) = 0;
+  virtual std::vector<std::string> other_warnings() = 0;
+  virtual void on_close() = 0;
+
+  size_t sharers() const;
+  size_t threads() const;
+  void require_open() const;
+  void drop_pipeline();
+  // What is wrong with a batch, if it must not be delivered. `samples` is what max_errors is of.
+  std::optional<Error> damage_of(const Delivery& delivery, uint64_t samples);
+  void count(const Delivery& delivery);
+
+  // For the destructors of those who derive from it.
+  void close_quietly();
+
+  std::shared_ptr<const Job> job_;
+  PerProcess<Running> running_;
+  Ranks ranks_;
+  uint64_t pass_number_ = 0;
+  uint64_t replaced_in_pass_ = 0;
+  std::vector<std::string> warnings_;
+
+ private:
+  std::optional<Delivery> wait_for_delivery(std::unique_lock<std::mutex>& lock);
+
+  bool is_closed_ = false;
+  LoaderStats totals_;
+};
+
+}  // namespace headrace

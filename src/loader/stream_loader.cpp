@@ -1,0 +1,136 @@
+#include "loader/stream_loader.h"
+
+#include <algorithm>
+
+#include "loader/pipeline.h"
+
+namespace headrace {
+
+StreamLoader::StreamLoader(std::shared_ptr<Stream> stream, LoaderOptions options)
+    : LoaderBase(make_job(std::move(stream), std::move(options))) {}
+
+StreamIdentity StreamLoader::identity() const {
+  const StreamOptions& options = job_->stream->options();
+  StreamIdentity identity = job_->stream->identity();
+  identity.seed = job_->options.seed;
+  identity.seat = {ranks_.rank, ranks_.world_size};
+  if (job_->options.shuffle) {
+    identity.window_samples = options.shuffle_buffer;
+    identity.window_bytes = options.buffer / 3;  // the next one arrives meanwhile
+  }
+  return identity;
+}
+
+std::shared_ptr<Peers> StreamLoader::meet_ranks(const std::string& host) {
+  const std::lock_guard lock(running_->mutex);
+  drop_pipeline();
+  lockstep_ = shared_in_this_process(std::make_unique<Lockstep>(identity().seat, host));
+  return {lockstep_, &lockstep_->peers()};
+}
+
+uint64_t StreamLoader::epoch() const {
+  const std::lock_guard lock(running_->mutex);
+  return position_.epoch;
+}
+
+uint64_t StreamLoader::step() const {
+  const std::lock_guard lock(running_->mutex);
+  return position_.step;
+}
+
+// What a followed folder has given stays read.
+StreamPosition StreamLoader::start_of(uint64_t epoch) const {
+  return {.epoch = epoch, .bookmark = can_repeat() ? Bookmark() : position_.bookmark};
+}
+
+void StreamLoader::set_epoch(uint64_t epoch) {
+  const std::lock_guard lock(running_->mutex);
+  if (epoch != position_.epoch) {
+    move_to(start_of(epoch));
+  } else if (can_repeat() && position_.step != start_.step) {
+    move_to(start_);
+  }
+}
+
+std::string StreamLoader::state() const {
+  const std::lock_guard lock(running_->mutex);
+  return save_stream_state(identity(), position_);
+}
+
+void StreamLoader::restore(std::string_view state) {
+  const std::lock_guard lock(running_->mutex);
+  move_to(load_stream_state(identity(), state));
+}
+
+void StreamLoader::on_new_ranks() { move_to(can_repeat() ? start_ : position_); }
+
+void StreamLoader::move_to(StreamPosition position) {
+  if (position.epoch > INT64_MAX) fail(ErrorKind::kUsage, "epoch {} is too large", position.epoch);
+  drop_pipeline();
+  start_ = position_ = std::move(position);
+  replaced_in_pass_ = 0;
+  ++pass_number_;
+}
+
+LoaderBase::Pass StreamLoader::begin_pass() {
+  require_open();
+  if (can_repeat() && position_.step != start_.step) move_to(start_);
+  if (!running_->is_waiting) start_pipeline();
+  return {++pass_number_};
+}
+
+void StreamLoader::start_pipeline() {
+  if (running_->pipeline) return;
+  if (!backlog_ || !running_->has_read) backlog_ = job_->stream->backlog_for_loader();
+  auto reading = std::make_unique<Reading>(
+      job_->stream, backlog_,
+      Reading::Terms{identity(), job_->options.batch_size, job_->options.last_batch}, position_,
+      lockstep_);
+  if (lockstep_) lockstep_->begin(ended_passes_, position_.step);
+  running_->has_read = true;
+  running_->pipeline = std::make_shared<Pipeline>(job_, std::move(reading), threads(), sharers());
+}
+
+bool StreamLoader::prepare(Pass& /*pass*/) {
+  start_pipeline();
+  return true;
+}
+
+std::optional<Batch> StreamLoader::accept(Delivery delivery, Pass& pass) {
+  const StreamStep& step = delivery.step.value();
+  const bool is_batch = step.kind == StreamStep::Kind::kBatch;
+  if (is_batch) {
+    pass.has_delivered = true;
+    ++position_.step;
+    position_.dealt += job_->options.batch_size;
+  }
+  const std::optional<Error> damage =
+      is_batch ? damage_of(delivery, position_.dealt) : step.complaint;
+  const bool is_delivered = is_batch && !damage && !delivery.is_rejected;
+  backlog_->settle(step.arrivals,
+                   is_delivered ? Backlog::Fate::kDelivered : Backlog::Fate::kDropped);
+  if (!step.arrivals.empty()) step.apply_to(position_, identity());
+  if (damage) throw Error(*damage);
+  if (is_delivered) count(delivery);
+  if (is_batch) return std::move(delivery.batch);
+
+  backlog_->settle_end();
+  ++ended_passes_;
+  move_to(start_of(position_.epoch + 1));
+  pass.has_ended = true;
+  return std::nullopt;
+}
+
+std::vector<std::string> StreamLoader::other_warnings() {
+  if (!running_->has_read) return {};
+  std::vector<std::string> all = backlog_->take_warnings();
+  if (lockstep_) std::ranges::move(lockstep_->take_warnings(), std::back_inserter(all));
+  return all;
+}
+
+std::optional<StreamStats> StreamLoader::stream_stats() const {
+  const std::lock_guard lock(running_->mutex);
+  return backlog_ ? std::optional(backlog_->stats()) : std::nullopt;
+}
+
+}  // namespace headrace

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "loader/loader_base.h"
+#include "stream/reading.h"
+
+namespace headrace {
+
+// One rank's batches of a stream, pass after pass (docs/streams.md).
+class StreamLoader final : public LoaderBase {
+ public:
+  StreamLoader(std::shared_ptr<Stream> stream, LoaderOptions options);
+  ~StreamLoader() override { close_quietly(); }
+
+  // From now on it takes as many steps as the ranks that are introduced. Once, after set_ranks().
+  std::shared_ptr<Peers> meet_ranks(const std::string& host);
+
+  uint64_t epoch() const override;
+  uint64_t step() const override;
+  void set_epoch(uint64_t epoch) override;
+
+  std::string state() const override;
+  void restore(std::string_view state) override;
+
+  // Nothing until it has begun.
+  std::optional<StreamStats> stream_stats() const;
+
+ private:
+  void on_new_ranks() override;
+  Pass begin_pass() override;
+  bool prepare(Pass& pass) override;
+  std::optional<Batch> accept(Delivery delivery, Pass& pass) override;
+  std::vector<std::string> other_warnings() override;
+  void on_close() override { lockstep_.reset(); }
+
+  StreamIdentity identity() const;
+  bool can_repeat() const { return !job_->stream->options().is_live(); }
+  StreamPosition start_of(uint64_t epoch) const;
+  void move_to(StreamPosition position);
+  void start_pipeline();
+
+  std::shared_ptr<Backlog> backlog_;
+  std::shared_ptr<Lockstep> lockstep_;
+  StreamPosition start_;  // of passes over the current epoch, where they can be repeated
+  StreamPosition position_;
+  uint64_t ended_passes_ = 0;
+};
+
+}  // namespace headrace

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "stream/backlog/shelf.h"
+#include "stream/backlog/stats.h"
+#include "stream/position.h"
+#include "stream/record.h"
+#include "stream/stoppable_thread.h"
+
+namespace headrace {
+
+struct Arrival {
+  uint64_t number = 0;  // in the order of arrival
+  RecordPointer record;
+  Place place;
+};
+
+// The samples between a source and their delivery, within the stream's buffer. One thread pushes
+// and one takes; any may call the rest. Waits are open to interrupts.
+//
+// A sample that is taken still counts until it is settled, and can be given back.
+class Backlog {
+ public:
+  // Only with `shelf` does it spill; what lies there comes first.
+  Backlog(const StreamOptions& options, std::unique_ptr<Shelf> shelf);
+  ~Backlog();
+
+  uint64_t budget() const { return budget_; }
+
+  // For the source. After close(), push() throws kCancelled.
+  uint64_t next_number() const;
+  void push(RecordPointer record, const Place& place = {});
+  // A pass ends behind what has been pushed.
+  void end();
+  // Is thrown by take(), behind what has been pushed.
+  void fail_with(const Error& error);
+  void report(Incident incident, std::string message, uint64_t count = 1);
+  void warn(std::string message);
+
+  // Waits until there are `count` to take, or no more can come, or for nudge(), but at most
+  // kInterruptInterval. It is not open to interrupts.
+  void wait_for(size_t count);
+  void nudge();
+  // Appends at most so many; the one that reaches `weight` is the last. True at the end of a pass.
+  bool take(size_t count, uint64_t weight, std::vector<Arrival>& into);
+
+  enum class Fate : uint8_t { kDelivered, kDropped, kForgotten };
+  void settle(std::span<const uint64_t> numbers, Fate fate);
+  // The end that was taken has been delivered.
+  void settle_end();
+  uint64_t settled_ends() const;
+  // All that is taken and not settled is to be taken again.
+  void give_back();
+  // For a source that can read it again: all that waits was never received.
+  void forget_all();
+
+  StreamStats stats() const;
+  std::vector<std::string> take_warnings();
+  // The same, but it waits for one. Nothing once it is closed.
+  std::vector<std::string> wait_for_warnings();
+
+  // With a shelf, what waits in memory is put there first; a failure of that is thrown.
+  void close();
+
+ private:
+  struct Entry {
+    RecordPointer record;
+    Place place;
+    std::optional<uint64_t> segment;  // the first number of the one that it was read from
+  };
+  using Entries = std::map<uint64_t, Entry>;
+  // It stands before the sample with this number.
+  struct Mark {
+    uint64_t number = 0;
+    std::optional<Error> failure;
+  };
+  struct OpenSegment {
+    Segment segment;
+    uint64_t unsettled = 0;
+  };
+
+  // These need the lock.
+  bool has_room_for(uint64_t bytes) const;
+  void enqueue(uint64_t number, Entry entry);
+  void drop_surplus();
+  uint64_t lot_of(uint64_t number) const;
+  void note_usage();
+  void note_warning(std::string message);
+  const Mark* due_mark() const;
+  bool has_news(size_t count) const;
+  void end_if_idle();
+  template <typename Predicate>
+  void block_until(std::unique_lock<std::mutex>& lock, const Predicate& is_ready);
+
+  // In spilling.cpp. Those with a lock release it while they wait for the shelf.
+  void recover();
+  void run_spiller();
+  bool spill_some(std::unique_lock<std::mutex>& lock);
+  void write_segment(std::unique_lock<std::mutex>& lock, Entries& from);
+  void read_segment(std::unique_lock<std::mutex>& lock);
+  void remove_segment(std::unique_lock<std::mutex>& lock);
+  void spill_everything();
+  uint64_t segment_bytes() const;
+
+  const std::string name_;
+  const uint64_t budget_;
+  const uint64_t seed_;
+  const bool drops_;
+  const std::optional<Duration> idle_;
+  std::unique_ptr<Shelf> shelf_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable room_wake_;
+  std::condition_variable taker_wake_;
+  std::condition_variable spiller_wake_;
+  std::condition_variable warning_wake_;
+  size_t wanted_ = 0;  // by a taker that waits
+  bool is_nudged_ = false;
+  bool is_blocked_ = false;
+  bool is_closed_ = false;
+
+  // From the oldest samples to the newest.
+  Entries taken_;
+  Entries queue_;
+  std::deque<Segment> shelved_;
+  Entries outgoing_;
+  uint64_t next_number_ = 0;
+  uint64_t taken_bytes_ = 0;
+  uint64_t queued_bytes_ = 0;
+  uint64_t outgoing_bytes_ = 0;
+  Clock::time_point outgoing_since_;
+  std::map<uint64_t, OpenSegment> open_segments_;  // read back, and not settled
+  std::vector<Segment> spent_segments_;
+  std::set<std::pair<uint64_t, uint64_t>> lots_;  // of the queue, with the numbers
+
+  std::deque<Mark> marks_;
+  bool is_end_taken_ = false;
+  uint64_t settled_ends_ = 0;
+  std::optional<Clock::time_point> quiet_since_;
+
+  StreamStats stats_;
+  RateMeter arrivals_;
+  RateMeter deliveries_;
+  std::vector<std::string> warnings_;
+  std::array<uint64_t, kIncidentNames.size()> reports_{};
+  std::optional<StoppableThread> spiller_;
+};
+
+}  // namespace headrace

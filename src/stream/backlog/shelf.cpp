@@ -1,0 +1,183 @@
+#include "stream/backlog/shelf.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/host.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "cache/cluster_client.h"
+#include "stream/own_folder.h"
+#include "stream/record_file.h"
+
+namespace headrace {
+namespace {
+
+// Two streams on one shelf would deliver and remove each other's samples.
+class ShelfLock {
+ public:
+  explicit ShelfLock(const std::string& url) : file_(open_for(url)) {
+    if (flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+      fail(ErrorKind::kUsage,
+           "another stream spills to {}; close it, or give this one a name=", url);
+  }
+  // A forked child may still have the file open.
+  ~ShelfLock() { flock(file_.descriptor(), LOCK_UN); }
+
+ private:
+  static File open_for(const std::string& url) {
+    const std::string folder = join_path(cache_folder(), "locks");
+    make_folders(folder);
+    return File::open(join_path(folder, hex(hash_bytes(url))), O_RDWR | O_CREAT);
+  }
+
+  File file_;
+};
+
+class FolderShelf final : public Shelf {
+ public:
+  explicit FolderShelf(const SpillOptions& options)
+      : folder_(OwnFolder(options.url, options.storage_options).below("spill-" + options.name)),
+        lock_(folder_.store().place(folder_.path())) {
+    // Now, so that a wrong place is an error of the call that names it.
+    if (folder_.store().traits(folder_.path()).is_local) make_folders(folder_.path());
+  }
+
+  std::string url() const override { return folder_.store().url(folder_.path()); }
+
+  std::vector<Segment> list() override {
+    std::vector<Segment> segments;
+    for (const Entry& entry : folder_.list()) {
+      const std::string_view name = file_name(entry.object.path);
+      const std::vector<std::string_view> parts = split(name, '.');
+      if (parts.size() != 3 || parts[2] != "spill") continue;
+      const auto first = parse_number<uint64_t>(parts[0]);
+      const auto count = parse_number<uint64_t>(parts[1]);
+      if (first && count)
+        segments.push_back({*first, *count, entry.object.size, std::string(name)});
+    }
+    return segments;
+  }
+
+  std::string put(const Segment& segment, std::string bytes) override {
+    std::string name = fmt::format("{:020}.{}.spill", segment.first, segment.count);
+    folder_.store().put(folder_.path_of(name), bytes);
+    return name;
+  }
+  std::string get(const Segment& segment) override {
+    return folder_.read(segment.name, segment.size);
+  }
+  void remove(const Segment& segment) override {
+    folder_.store().remove(folder_.path_of(segment.name));
+  }
+
+ private:
+  OwnFolder folder_;
+  ShelfLock lock_;
+};
+
+// A cache cannot be listed, so segments take the lowest free one of numbered slots. As a plan that
+// keeps running, they get only room that no other running plan has, and keep it.
+class ClusterShelf final : public Shelf {
+ public:
+  explicit ClusterShelf(const SpillOptions& options)
+      : cluster_(Url::parse(options.url), StoreOptions::parse(options.storage_options)),
+        url_("spill://" + options.name),
+        plan_(hash_bytes(url_) | 1),
+        title_(fmt::format("{} on {}", url_, cluster_.store().url(""))),
+        lock_(title_) {}
+
+  std::string url() const override { return title_; }
+
+  std::vector<Segment> list() override {
+    constexpr uint64_t kSlotsAtOnce = 16 * kKiB;
+    std::vector<Segment> segments;
+    for (uint64_t from = 0; from == 0 || used_.lower_bound(from - kSlotsAtOnce) != used_.end();
+         from += kSlotsAtOnce) {
+      std::vector<CacheKey> keys;
+      for (uint64_t slot = from; slot < from + kSlotsAtOnce; ++slot)
+        keys.push_back(key_of(std::to_string(slot)));
+      const std::vector<uint64_t> sizes = cluster_.sizes_of(keys, plan_);
+      for (size_t i = 0; i < sizes.size(); ++i) {
+        if (sizes[i] > 0) segments.push_back(found_in(from + i, sizes[i]));
+      }
+    }
+    return segments;
+  }
+
+  std::string put(const Segment& /*segment*/, std::string bytes) override {
+    uint64_t slot = 0;
+    for (auto used = used_.begin(); used != used_.end() && *used == slot; ++used) ++slot;
+    std::string name = std::to_string(slot);
+    const uint64_t size = bytes.size();
+    const std::array keys{key_of(name)};
+    // A node that was away when the slot was emptied still holds what it had.
+    if (cluster_.sizes_of(keys, plan_)[0] > 0) cluster_.free(join_path(url_, name));
+    cluster_.keep(keys[0], join_path(url_, name), std::move(bytes), plan_);
+    cluster_.flush();
+    if (cluster_.sizes_of(keys, plan_)[0] != size)
+      fail(ErrorKind::kFull, "its nodes have no spare room for {}, or are down", format_size(size));
+    used_.insert(slot);
+    return name;
+  }
+
+  std::string get(const Segment& segment) override { return read(segment, segment.size); }
+
+  void remove(const Segment& segment) override {
+    cluster_.free(join_path(url_, segment.name));
+    used_.erase(parse_number<uint64_t>(segment.name).value());
+  }
+
+  void tend() override { cluster_.keep_running(plan_); }
+
+ private:
+  CacheKey key_of(std::string_view slot) const {
+    return CacheKey::of_recipe(join_path(url_, slot));
+  }
+
+  std::string read(const Segment& segment, uint64_t size) {
+    return read_now(cluster_.store(), {key_of(segment.name).kept_path(), segment.size}, 0, size);
+  }
+
+  Segment found_in(uint64_t slot, uint64_t size) {
+    constexpr uint64_t kLongestStart = 64;
+    const Segment stored{.size = size, .name = std::to_string(slot)};
+    const std::string start = read(stored, std::min(size, kLongestStart));
+    MemorySource source(start);
+    const Segment told = segment_with_head(RecordFileReader(source, kSpillMark).head());
+    used_.insert(slot);
+    return {told.first, told.count, size, stored.name};
+  }
+
+  ClusterClient cluster_;
+  std::string url_;
+  Plan plan_;
+  std::string title_;
+  ShelfLock lock_;
+  std::set<uint64_t> used_;
+};
+
+}  // namespace
+
+std::unique_ptr<Shelf> open_shelf(const SpillOptions& options) {
+  const Url url = Url::parse(options.url);
+  if (url.is_daemon() && url.path.empty()) return std::make_unique<ClusterShelf>(options);
+  return std::make_unique<FolderShelf>(options);
+}
+
+std::string head_of_segment(const Segment& segment) {
+  ByteWriter out;
+  out.number(segment.first);
+  out.number(segment.count);
+  return out.take();
+}
+
+Segment segment_with_head(std::string_view head) {
+  ByteReader in(head);
+  return {in.number(), in.number()};
+}
+
+}  // namespace headrace

@@ -1,0 +1,35 @@
+#include "stream/own_folder.h"
+
+#include "cluster/cluster_store.h"
+
+namespace headrace {
+
+OwnFolder::OwnFolder(const std::string& url, const OptionValues& storage_options) {
+  const Url parsed = Url::parse(url);
+  store_ = open_routed_store(parsed, StoreOptions::parse(storage_options));
+  path_ = parsed.path;
+  while (path_.size() > 1 && path_.ends_with('/')) path_.pop_back();
+  if (!store_->traits(path_).can_write)
+    fail(ErrorKind::kUsage, "{} cannot be written to", store_->url(path_));
+}
+
+OwnFolder OwnFolder::below(std::string_view name) const {
+  OwnFolder inner = *this;
+  inner.path_ = path_of(name);
+  return inner;
+}
+
+std::vector<Entry> OwnFolder::list() const {
+  try {
+    return store_->list(path_);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNotFound) throw;
+    return {};
+  }
+}
+
+std::string OwnFolder::read(std::string_view name, uint64_t size) const {
+  return read_now(*store_, {path_of(name), size}, 0, size);
+}
+
+}  // namespace headrace

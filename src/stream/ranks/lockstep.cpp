@@ -1,0 +1,150 @@
+#include "stream/ranks/lockstep.h"
+
+#include "base/interrupt.h"
+
+namespace headrace {
+namespace {
+
+constexpr std::chrono::milliseconds kLongestHeldAnswer{200};
+constexpr std::chrono::milliseconds kBetweenLooksForCards{5};
+
+}  // namespace
+
+void Lockstep::Status::write(ByteWriter& out) const {
+  for (const uint64_t number : {round, steps, uint64_t{is_dry}}) out.number(number);
+}
+
+Lockstep::Status Lockstep::Status::read(ByteReader& in) {
+  return {in.number(), in.number(), in.number() != 0};
+}
+
+Lockstep::Lockstep(const Seat& seat, const std::string& host)
+    : latest_rounds_(seat.world_size),
+      is_lost_(seat.world_size),
+      peers_(seat, host,
+             [this](uint64_t rank, std::string_view request) { return answer(rank, request); }) {}
+
+void Lockstep::begin(uint64_t round, uint64_t step) {
+  const std::lock_guard lock(mutex_);
+  // Within a round the ranks have been moved, and what they said may hold no more.
+  const bool is_moved = round == own_.round && (own_.steps > 0 || own_.is_dry);
+  heard_.erase(heard_.begin(), heard_.lower_bound({round + (is_moved ? 1 : 0), 0}));
+  own_ = {round, step};
+  moved_.notify_all();
+}
+
+void Lockstep::announce_step(uint64_t step, RecordPointer sample) {
+  const std::lock_guard lock(mutex_);
+  own_.steps = step + 1;
+  sample_ = std::move(sample);
+  moved_.notify_all();
+}
+
+void Lockstep::announce_dry() {
+  {
+    const std::lock_guard lock(mutex_);
+    own_.is_dry = true;
+    moved_.notify_all();
+  }
+  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) exchange(rank, std::nullopt, false);
+}
+
+// It needs the lock. An answer may be older than a request that came before it.
+void Lockstep::note(uint64_t rank, const Status& status) {
+  is_lost_[rank] = false;
+  latest_rounds_[rank] = std::max(latest_rounds_[rank], status.round);
+  if (status.round < own_.round) return;
+  Status& known = heard_[{status.round, rank}];
+  if (status.is_dry || !known.is_dry) known = status;
+}
+
+std::string Lockstep::answer(uint64_t rank, std::string_view request) {
+  ByteReader in(request);
+  const Status theirs = Status::read(in);
+  const uint64_t awaited_steps = in.number();
+  const bool wants_sample = in.number() != 0;
+  std::unique_lock lock(mutex_);
+  note(rank, theirs);
+  moved_.wait_for(lock, kLongestHeldAnswer, [&] {
+    return awaited_steps == 0 || own_.tells_of(theirs.round, awaited_steps - 1);
+  });
+  ByteWriter out;
+  own_.write(out);
+  if (wants_sample && sample_) out.raw(Record::packed(sample_)->encoded());
+  return out.take();
+}
+
+RecordPointer Lockstep::exchange(uint64_t rank, std::optional<uint64_t> awaited_step,
+                                 bool wants_sample) {
+  if (rank == peers_.seat().rank) return nullptr;
+  while (!peers_.is_introduced(rank)) interruptible_sleep(kBetweenLooksForCards);
+  std::unique_lock lock(mutex_);
+  if (is_lost_[rank]) return nullptr;
+  ByteWriter request;
+  own_.write(request);
+  request.number(awaited_step ? *awaited_step + 1 : 0);
+  request.number(wants_sample ? 1 : 0);
+  lock.unlock();
+  try {
+    const std::string answer = peers_.ask(rank, request.bytes());
+    ByteReader in(answer);
+    const Status status = Status::read(in);
+    lock.lock();
+    note(rank, status);
+    if (in.rest().empty()) return nullptr;
+    return std::make_shared<const Record>(Record::Body::of(std::string(in.rest())));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::kNetwork) throw;
+    if (!lock.owns_lock()) lock.lock();
+    is_lost_[rank] = true;
+    const auto known = heard_.find({own_.round, rank});
+    if (known == heard_.end() || !known->second.is_dry) {
+      warnings_.push_back(
+          fmt::format("rank {} is lost, so this stream ends without it: {}", rank, error.what()));
+    }
+    return nullptr;
+  }
+}
+
+// Nothing where that rank has no say.
+std::optional<bool> Lockstep::has_step(uint64_t rank, uint64_t step) {
+  while (rank != peers_.seat().rank) {
+    std::unique_lock lock(mutex_);
+    if (const auto known = heard_.find({own_.round, rank});
+        known != heard_.end() && known->second.tells_of(own_.round, step))
+      return known->second.steps > step;
+    if (is_lost_[rank] || latest_rounds_[rank] > own_.round) break;
+    lock.unlock();
+    exchange(rank, step, false);
+    check_interrupt();
+  }
+  return std::nullopt;
+}
+
+bool Lockstep::has_anyone(uint64_t step) {
+  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) {
+    if (has_step(rank, step).value_or(false)) return true;
+  }
+  return false;
+}
+
+bool Lockstep::has_everyone(uint64_t step) {
+  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) {
+    if (!has_step(rank, step).value_or(true)) return false;
+  }
+  return true;
+}
+
+RecordPointer Lockstep::borrow_sample() {
+  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) {
+    if (RecordPointer sample = exchange(rank, std::nullopt, true)) return sample;
+  }
+  return nullptr;
+}
+
+std::vector<std::string> Lockstep::take_warnings() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(warnings_, {});
+}
+
+}  // namespace headrace

@@ -1,0 +1,193 @@
+#include "stream/reading.h"
+
+#include <algorithm>
+
+#include "base/random.h"
+
+namespace headrace {
+namespace {
+
+// Windows begin small and double, so that training starts at once.
+constexpr uint64_t kFirstWindowBytes = 8 * kMiB;
+// Live samples wait no longer than this for their window to fill.
+constexpr std::chrono::seconds kLongestFilling{1};
+
+enum ReadingPurpose : uint8_t { kShardOrder = 31, kWindowOrder = 32 };
+
+}  // namespace
+
+void StreamStep::apply_to(StreamPosition& position, const StreamIdentity& identity) const {
+  for (const Place& place : passed) {
+    if (identity.kind == StreamIdentity::Kind::kShards) position.bookmark.clear();
+    position.bookmark[place.shard] = place;
+  }
+  // A live window cannot be made again, so a resumed loader begins it anew.
+  if (identity.kind != StreamIdentity::Kind::kShards) return;
+  position.window = window;
+  position.done = done;
+}
+
+Reading::Reading(std::shared_ptr<Stream> stream, std::shared_ptr<Backlog> backlog,
+                 const Terms& terms, const StreamPosition& from, std::shared_ptr<Lockstep> lockstep)
+    : stream_(std::move(stream)),
+      backlog_(std::move(backlog)),
+      claim_(stream_->claim()),
+      terms_(terms),
+      lockstep_(std::move(lockstep)),
+      epoch_(from.epoch),
+      step_(from.step),
+      window_number_(from.window),
+      to_skip_(from.done) {
+  if (terms_.identity.kind == StreamIdentity::Kind::kLive) return;
+  std::optional<uint64_t> key;
+  if (terms_.identity.window_samples > 0)
+    key = derive_key({terms_.identity.seed, epoch_, kShardOrder});
+  shard_reader_.emplace(
+      "hr-shards",
+      [this, key, bookmark = from.bookmark] {
+        stream_->read_shards(*backlog_, terms_.identity.seat, key, bookmark);
+      },
+      [this](const Error& error) { backlog_->fail_with(error); });
+}
+
+Reading::~Reading() {
+  if (!shard_reader_) {
+    backlog_->give_back();
+    return;
+  }
+  shard_reader_->ask_to_stop();
+  backlog_->forget_all();  // which frees a reader that waits for room
+  shard_reader_.reset();
+  backlog_->forget_all();
+}
+
+// False at the end of the pass, or at a complaint.
+bool Reading::take_more(size_t count, uint64_t bytes) {
+  const size_t before = filling_.size();
+  try {
+    has_met_end_ = backlog_->take(count, bytes, filling_);
+  } catch (const Error& error) {
+    if (shard_reader_ || error.kind() != ErrorKind::kData) throw;
+    complaint_ = error;
+  }
+  if (before == 0) filling_since_ = Clock::now();
+  for (size_t i = before; i < filling_.size(); ++i) filling_bytes_ += filling_[i].record->weight();
+  return !has_met_end_ && !complaint_;
+}
+
+// False where no sample is to be had for this step.
+bool Reading::fill_window(uint64_t missing, const MayFill& may_fill) {
+  const StreamIdentity& identity = terms_.identity;
+  const bool shuffles = identity.window_samples > 0;
+  const uint64_t most = shuffles ? identity.window_samples : missing;
+  const uint64_t most_bytes =
+      shuffles ? std::min(identity.window_bytes,
+                          kFirstWindowBytes << std::min<uint64_t>(window_number_, 20))
+               : UINT64_MAX;
+  const auto is_full = [&] { return filling_.size() >= most || filling_bytes_ >= most_bytes; };
+  const auto is_overdue = [&] {
+    return stream_->options().is_live() && !filling_.empty() &&
+           Clock::now() - filling_since_ > kLongestFilling;
+  };
+  while (!has_met_end_ && !complaint_) {
+    const size_t before = filling_.size();
+    if (!take_more(most - before, most_bytes - filling_bytes_) || is_full() || is_overdue()) break;
+    if (filling_.size() > before) continue;
+    if (may_fill(missing - std::min<uint64_t>(missing, before))) break;
+    backlog_->wait_for(std::min(most - before, missing));
+    check_interrupt();
+  }
+  if (filling_.empty()) return false;
+
+  for (const Arrival& arrival : filling_) {
+    if (!window_places_.empty() && window_places_.back().shard == arrival.place.shard)
+      window_places_.pop_back();
+    if (shard_reader_) window_places_.push_back(arrival.place);
+  }
+  Random random(
+      derive_key({identity.seed, epoch_, identity.seat.rank, window_number_, kWindowOrder}));
+  for (size_t left = filling_.size(); shuffles && left > 1; --left)
+    std::swap(filling_[left - 1], filling_[random.below(left)]);
+  std::ranges::move(filling_, std::back_inserter(window_));
+  filling_.clear();
+  filling_bytes_ = 0;
+  return true;
+}
+
+void Reading::deal_from_window(StreamStep& step) {
+  std::vector<uint64_t> skipped;
+  for (; !window_.empty() && step.records.size() < terms_.batch_size; window_.pop_front()) {
+    ++done_;
+    if (to_skip_ > 0) {
+      --to_skip_;
+      skipped.push_back(window_.front().number);
+    } else {
+      step.arrivals.push_back(window_.front().number);
+      step.records.push_back(std::move(window_.front().record));
+    }
+  }
+  if (!skipped.empty()) backlog_->settle(skipped, Backlog::Fate::kForgotten);
+  if (!window_.empty()) return;
+  std::ranges::move(std::exchange(window_places_, {}), std::back_inserter(step.passed));
+  ++window_number_;
+  done_ = 0;
+}
+
+void Reading::gather(StreamStep& step, const MayFill& may_fill) {
+  while (step.records.size() < terms_.batch_size &&
+         (!window_.empty() || fill_window(terms_.batch_size - step.records.size(), may_fill)))
+    deal_from_window(step);
+  step.window = window_number_;
+  step.done = done_;
+}
+
+// For a step that has too few samples, since no more come in this pass. False where there is none.
+bool Reading::settle_short(StreamStep& step) {
+  const bool drops = terms_.last_batch == LastBatch::kDrop;
+  if (step.records.empty() || drops) {
+    if (lockstep_ && !std::exchange(is_dry_, true)) lockstep_->announce_dry();
+    if (drops || !lockstep_ || !lockstep_->has_anyone(step_)) return false;
+    if (last_records_.empty()) last_records_ = {lockstep_->borrow_sample()};
+    if (!last_records_.front()) return false;
+  } else if (terms_.last_batch == LastBatch::kShrink) {
+    return true;
+  }
+  const std::vector<RecordPointer> repeats = last_records_.empty() ? step.records : last_records_;
+  for (size_t i = 0; step.records.size() < terms_.batch_size; ++i)
+    step.records.push_back(repeats[i % repeats.size()]);
+  return true;
+}
+
+StreamStep Reading::next(const MayFill& may_fill) {
+  StreamStep step{.number = step_};
+  gather(step, may_fill);
+  if (complaint_ && step.records.empty())
+    return {.kind = StreamStep::Kind::kComplaint, .complaint = std::exchange(complaint_, {})};
+  if (step.records.size() < terms_.batch_size) {
+    if (!has_met_end_ && !complaint_) {
+      step.missing = terms_.batch_size - step.records.size();
+    } else if (complaint_ && terms_.last_batch == LastBatch::kDrop) {
+      step.kind = StreamStep::Kind::kComplaint;
+      step.complaint = std::exchange(complaint_, {});
+      return step;
+    } else if (!settle_short(step)) {
+      step.kind = StreamStep::Kind::kEnd;
+      return step;
+    }
+  }
+  if (!last_records_.empty()) step.stand_in = last_records_.front();
+  if (!step.arrivals.empty()) {
+    std::vector<RecordPointer> intact;
+    std::ranges::remove_copy_if(step.records, std::back_inserter(intact), &Record::is_damaged);
+    if (!intact.empty()) last_records_ = std::move(intact);
+  }
+  if (lockstep_ && !is_dry_) {
+    lockstep_->announce_step(step_, last_records_.empty() ? nullptr : last_records_.front());
+    if (terms_.last_batch == LastBatch::kDrop && !lockstep_->has_everyone(step_))
+      return {.kind = StreamStep::Kind::kEnd};
+  }
+  ++step_;
+  return step;
+}
+
+}  // namespace headrace

@@ -1,0 +1,130 @@
+#include "stream/shards/followed_folders.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/path.h"
+#include "base/text.h"
+#include "dataset/formats/format.h"
+#include "dataset/shard_scan.h"
+
+namespace headrace {
+namespace {
+
+// A shard that is cut short is most likely still being written.
+constexpr std::chrono::seconds kQuietTrouble{30};
+
+// Numbered shards go round the ranks, which keeps them level.
+uint64_t rank_for(std::string_view name, uint64_t world_size) {
+  constexpr std::string_view kDigits = "0123456789";
+  std::string_view stem = file_name(name);
+  stem = stem.substr(0, stem.rfind("-of-"));
+  stem = stem.substr(0, stem.find_last_of(kDigits) + 1);
+  const auto number = parse_number<uint64_t>(stem.substr(stem.find_last_not_of(kDigits) + 1));
+  // A time is no serial number, and may always be even.
+  constexpr uint64_t kLargestSerial = 100'000'000;
+  return (number && *number < kLargestSerial ? *number : hash_bytes(name)) % world_size;
+}
+
+// Not what is hidden, or named as writers name a file until it is complete.
+bool is_named_like_a_shard(std::string_view name, bool takes_any_ending) {
+  const auto is_hidden = [](std::string_view part) {
+    return part.starts_with('.') || part.starts_with('_');
+  };
+  const std::string ending = lower(extension(name));
+  if (std::ranges::any_of(split(name, '/'), is_hidden) || ending == "tmp" || ending == "part" ||
+      ending == "partial" || ending == "index" || ending == "unfinished")
+    return false;
+  const std::optional<FormatId> format = format_by_name(file_name(name));
+  return takes_any_ending || format == FormatId::kTar || format == FormatId::kTfRecord ||
+         format == FormatId::kJsonLines;
+}
+
+}  // namespace
+
+struct FollowedFolders::Visit {
+  Place place;
+  Object seen;
+  std::optional<Error> trouble;  // not told yet
+  Clock::time_point troubled_since;
+};
+
+FollowedFolders::FollowedFolders(const StreamOptions& options)
+    : options_(options), sources_(sources_by_store(options.shards)) {
+  for (const StoreSources& sources : sources_) {
+    if (!sources.store->traits(sources.paths.front()).can_list)
+      fail(ErrorKind::kUsage, "follow=True needs a store that can be listed, and {} cannot be",
+           sources.store->url(sources.paths.front()));
+  }
+}
+
+std::vector<StreamShard> FollowedFolders::list() const {
+  std::vector<StreamShard> shards;
+  for (const StoreSources& sources : sources_) {
+    for (const std::string& path : sources.paths) {
+      try {
+        const Listing listing = locate_sources(*sources.store, std::span(&path, 1)).front();
+        const bool is_chosen = listing.pattern.empty() || !options_.shards.format.empty();
+        for (Listing::Shard& file : list_files(*sources.store, listing)) {
+          if (is_named_like_a_shard(file.name, is_chosen)) {
+            // With the folder's own name, since two folders may have shards of one name.
+            shards.push_back({sources.store, std::move(file.object),
+                              sources_.size() + sources.paths.size() > 2
+                                  ? join_path(file_name(listing.folder), file.name)
+                                  : std::move(file.name)});
+          }
+        }
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::kNotFound) throw;  // it is yet to come
+      }
+    }
+  }
+  return shards;
+}
+
+// Returns whether it has found samples.
+bool FollowedFolders::visit(Backlog& backlog, const StreamShard& shard, Visit& known) const {
+  const uint64_t before = known.place.samples;
+  const std::string url = shard.store->url(shard.object.path);
+  if (known.seen == shard.object || known.place.whole_size == shard.object.size) {
+    if (known.trouble && Clock::now() - known.troubled_since > kQuietTrouble)
+      backlog.report(Incident::kMalformed, std::exchange(known.trouble, {}).value().what());
+    return false;
+  }
+  known.trouble.reset();
+  if (shard.object.size < std::max(known.seen.size, known.place.whole_size)) {
+    backlog.warn(fmt::format("{} has shrunk, so it is read again from its start", url));
+    known.place = {known.place.shard};
+  }
+  try {
+    naming(url, [&] {
+      ShardReader(shard, options_, known.place.offset > 0).read(backlog, known.place, {});
+    });
+    known.seen = shard.object;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kData) {
+      known.seen = shard.object;
+      known.trouble = error;
+      known.troubled_since = Clock::now();
+    } else if (error.kind() != ErrorKind::kChanged && error.kind() != ErrorKind::kNotFound) {
+      throw;
+    }
+  }
+  return known.place.samples != before;
+}
+
+void FollowedFolders::read(Backlog& backlog, const Seat& seat, const Bookmark& from) const {
+  std::map<uint64_t, Visit> visits;
+  for (const auto& [shard, place] : from) visits[shard].place = place;
+  for (;;) {
+    bool has_found = false;
+    for (const StreamShard& shard : list()) {
+      if (rank_for(shard.name, seat.world_size) != seat.rank) continue;
+      const uint64_t id = hash_bytes(shard.name) >> 11;  // JSON keeps 53 bits
+      has_found |= visit(backlog, shard, visits.try_emplace(id, Visit{{id}}).first->second);
+    }
+    if (!has_found) interruptible_sleep(options_.poll);
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "stream/shards/shard_reader.h"
+
+namespace headrace {
+
+// Folders or globs in which shards appear and grow. Immutable.
+class FollowedFolders {
+ public:
+  // Throws kUsage for a store that cannot be listed.
+  explicit FollowedFolders(const StreamOptions& options);
+
+  // Pushes the samples of a rank's shards as they come, until it is interrupted.
+  [[noreturn]] void read(Backlog& backlog, const Seat& seat, const Bookmark& from) const;
+
+ private:
+  struct Visit;
+
+  std::vector<StreamShard> list() const;
+  bool visit(Backlog& backlog, const StreamShard& shard, Visit& known) const;
+
+  const StreamOptions& options_;
+  std::vector<StoreSources> sources_;
+};
+
+}  // namespace headrace

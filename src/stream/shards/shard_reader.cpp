@@ -1,0 +1,80 @@
+#include "stream/shards/shard_reader.h"
+
+#include "base/path.h"
+#include "dataset/inflated_source.h"
+#include "dataset/plain_copies.h"
+#include "stream/shards/sample_cursor.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kHeadBytes = 4 * kKiB;
+constexpr uint64_t kMostReadAhead = 64 * kMiB;
+
+FormatId format_in(std::string_view head, std::string_view name, const StreamOptions& options) {
+  if (!options.shards.format.empty()) return parse_format(options.shards.format);
+  if (const std::optional<FormatId> format = format_by_content(head)) return *format;
+  if (const std::optional<FormatId> format = format_by_name(name)) return *format;
+  if (head.starts_with('{')) return FormatId::kJsonLines;
+  fail(ErrorKind::kData, "it is in no format that a stream reads; format= overrides this");
+}
+
+}  // namespace
+
+ShardReader::ShardReader(StreamShard shard, const StreamOptions& options, bool resumes)
+    : shard_(std::move(shard)),
+      url_(shard_.store->url(shard_.object.path)),
+      options_(options),
+      stored_(*shard_.store, shard_.object, std::min(options.buffer / 16, kMostReadAhead),
+              resumes) {}
+
+void ShardReader::read(Backlog& backlog, Place& place, const Choice& choice) {
+  const std::string_view name = file_name(shard_.name);
+  const std::string_view head = stored_.view(0, kHeadBytes);
+  const Compression compression =
+      format_by_content(head) ? Compression::kNone : recognise_compression(head, name);
+  std::optional<InflatedSource> inflated;
+  if (compression != Compression::kNone) inflated.emplace(stored_, inflater_for(compression));
+  ByteSource& plain = inflated ? static_cast<ByteSource&>(*inflated) : stored_;
+  const FormatId format = format_in(plain.view(0, kHeadBytes), name, options_);
+  if (format == FormatId::kTar && plain.size() == 0) fail(ErrorKind::kData, "it is empty");
+  const auto cursor = SampleCursor::open(format, plain, place.offset, options_);
+
+  // One is held back, so that the last can say that it is.
+  Arrival held;
+  const auto push_held = [&] {
+    if (held.record) backlog.push(std::exchange(held.record, nullptr), held.place);
+    place = held.place;
+  };
+  held.place = place;
+  held.place.whole_size = 0;
+  bool has_announced = false;
+  for (uint64_t number = place.samples;; ++number) {
+    check_interrupt();
+    if (stored_.has_asked_for_all() && !std::exchange(has_announced, true)) choice.on_nearly_done();
+    std::optional<SampleCursor::Found> found;
+    try {
+      found = cursor->next();
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kCancelled) push_held();
+      throw;
+    }
+    if (!found) break;
+    if (!choice.is_wanted(number)) continue;
+    push_held();
+    Record::Origin origin{
+        url_, found->key.empty() ? fmt::format("{}:{}", name, number) : std::move(found->key),
+        number};
+    held.place = {place.shard, number + 1, found->end};
+    held.record = found->damage
+                      ? std::make_shared<const Record>(std::move(origin), *found->damage)
+                      : std::make_shared<const Record>(std::move(origin), std::move(found->fields),
+                                                       std::move(found->body));
+  }
+  for (const std::string& oddity : cursor->oddities())
+    backlog.warn(fmt::format("{}: {}", url_, oddity));
+  held.place.whole_size = shard_.object.size;
+  push_held();
+}
+
+}  // namespace headrace

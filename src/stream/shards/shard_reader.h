@@ -1,0 +1,40 @@
+#pragma once
+
+#include "stream/backlog/backlog.h"
+#include "stream/shards/read_ahead_source.h"
+
+namespace headrace {
+
+struct StreamShard {
+  std::shared_ptr<Store> store;
+  Object object;
+  std::string name;  // the same on every store
+};
+
+// Reads one shard into a backlog.
+class ShardReader {
+ public:
+  // The first bytes are on their way from now on.
+  ShardReader(StreamShard shard, const StreamOptions& options, bool resumes = false);
+
+  struct Choice {
+    // By a sample's number in the shard.
+    std::function<bool(uint64_t)> is_wanted = [](uint64_t /*number*/) { return true; };
+    // Once, when this shard needs no more reads.
+    std::function<void()> on_nearly_done = [] {};
+  };
+
+  // From `place` on, which follows what has been pushed. Where the rest is damaged it throws
+  // kData, without the URL.
+  void read(Backlog& backlog, Place& place, const Choice& choice);
+
+  const std::string& url() const { return url_; }
+
+ private:
+  StreamShard shard_;
+  std::string url_;
+  const StreamOptions& options_;
+  ReadAheadSource stored_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,118 @@
+#include "stream/shards/shard_set.h"
+
+#include <algorithm>
+
+#include "base/hash.h"
+#include "base/random.h"
+#include "dataset/shard_scan.h"
+#include "plan/permutation.h"
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kUsualWeight = 1024;
+
+// Shards of about the usual size count as equal, so that 8 ranks take 64 of them whole.
+std::vector<uint64_t> weights_of(std::span<const StreamShard> shards) {
+  std::vector<uint64_t> weights;
+  for (const StreamShard& shard : shards) weights.push_back(shard.object.size);
+  std::vector<uint64_t> sorted = weights;
+  std::ranges::sort(sorted);
+  const auto usual = static_cast<double>(std::max<uint64_t>(sorted[sorted.size() / 2], 1));
+  for (uint64_t& weight : weights) {
+    const double ratio = std::min(static_cast<double>(weight) / usual, 1e6);
+    weight = ratio > 0.8 && ratio < 1.25 ? kUsualWeight
+                                         : static_cast<uint64_t>(ratio * kUsualWeight) + 1;
+  }
+  return weights;
+}
+
+// Spreads the numbers evenly over [0, 1), however few there are.
+double spread(uint64_t number) {
+  return static_cast<double>((number * kGoldenGamma) >> 11) * 0x1p-53;
+}
+
+}  // namespace
+
+ShardSet::ShardSet(const StreamOptions& options) : options_(options) {
+  for (const StoreSources& sources : shards_by_store(options.shards)) {
+    for (Listing& listing : group_sources(*sources.store, sources.paths))
+      add(sources.store, std::move(listing));
+  }
+}
+
+void ShardSet::add(const std::shared_ptr<Store>& store, Listing listing) {
+  if (listing.pattern.empty()) {
+    require_finished(*store, listing);
+  } else {
+    list_matches(*store, options_.shards.index_request().format, listing);
+  }
+  if (listing.has_sample_files()) {
+    fail(ErrorKind::kUsage,
+         "{} holds files that are samples, and no shards; hr.Dataset reads those",
+         store->url(listing.folder));
+  }
+  std::ranges::move(listing.warnings, std::back_inserter(warnings_));
+  for (Listing::Shard& shard : listing.shards) {
+    fingerprint_ = derive_key({fingerprint_, hash_bytes(shard.name), shard.object.size});
+    shards_.push_back({store, std::move(shard.object), std::move(shard.name)});
+  }
+}
+
+// The shards lie end to end on a line, of which each rank has an equal stretch.
+std::vector<ShardSet::Turn> ShardSet::turns_of(const Seat& seat,
+                                               std::optional<uint64_t> shuffle_key) const {
+  using Wide = __uint128_t;
+  const std::vector<uint64_t> weights = weights_of(shards_);
+  Wide total = 0;
+  for (const uint64_t weight : weights) total += weight;
+  const Wide own_from = total * seat.rank;
+  const Wide own_to = own_from + total;
+  const Permutation order(shards_.size(), shuffle_key.value_or(0));
+  std::vector<Turn> turns;
+  Wide start = 0;
+  for (size_t i = 0; i < shards_.size(); ++i) {
+    const size_t number = shuffle_key ? order(i) : i;
+    const Wide length = Wide{weights[number]} * seat.world_size;
+    const auto within = [&](Wide point) {
+      return static_cast<double>(std::clamp(point, start, start + length) - start) /
+             static_cast<double>(length);
+    };
+    if (start < own_to && start + length > own_from)
+      turns.push_back({&shards_[number], within(own_from), within(own_to)});
+    start += length;
+  }
+  return turns;
+}
+
+void ShardSet::read(Backlog& backlog, const Seat& seat, std::optional<uint64_t> shuffle_key,
+                    const Bookmark& from) const {
+  const std::vector<Turn> turns = turns_of(seat, shuffle_key);
+  Place place = from.empty() ? Place() : from.rbegin()->second;
+  if (place.whole_size > 0) place = {place.shard + 1};
+  for (std::unique_ptr<ShardReader> next; place.shard < turns.size(); place = {place.shard + 1}) {
+    const Turn& turn = turns[place.shard];
+    const std::unique_ptr<ShardReader> reader =
+        next ? std::exchange(next, nullptr)
+             : std::make_unique<ShardReader>(*turn.shard, options_, place.offset > 0);
+    const auto is_own = [&](uint64_t number) {
+      return spread(number) >= turn.from && spread(number) < turn.to;
+    };
+    const auto open_next = [&] {
+      if (place.shard + 1 < turns.size())
+        next = std::make_unique<ShardReader>(*turns[place.shard + 1].shard, options_);
+    };
+    try {
+      naming(reader->url(), [&] { reader->read(backlog, place, {is_own, open_next}); });
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::kData) throw;
+      // It fails one batch, or is replaced and counted, as any damaged sample is.
+      backlog.push(std::make_shared<const Record>(
+                       Record::Origin{reader->url(), "and all behind it", place.samples}, error),
+                   {place.shard, 0, 0, 1});
+    }
+  }
+  backlog.end();
+}
+
+}  // namespace headrace

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "stream/shards/shard_reader.h"
+
+namespace headrace {
+
+// Shards that stay as they are, shared out among ranks and read front to back. Immutable.
+class ShardSet {
+ public:
+  // Lists them. Open to interrupts.
+  explicit ShardSet(const StreamOptions& options);
+
+  // The same for the same shards, wherever they are stored.
+  uint64_t fingerprint() const { return fingerprint_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  // Pushes a rank's samples of one epoch, and then its end. With a key, the shards are shuffled.
+  void read(Backlog& backlog, const Seat& seat, std::optional<uint64_t> shuffle_key,
+            const Bookmark& from) const;
+
+ private:
+  // A shard, and the part of its samples that is the rank's: [from, to) within [0, 1).
+  struct Turn {
+    const StreamShard* shard = nullptr;
+    double from = 0;
+    double to = 1;
+  };
+
+  void add(const std::shared_ptr<Store>& store, Listing listing);
+  std::vector<Turn> turns_of(const Seat& seat, std::optional<uint64_t> shuffle_key) const;
+
+  const StreamOptions& options_;
+  std::vector<StreamShard> shards_;
+  uint64_t fingerprint_ = 0;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace headrace

@@ -1,0 +1,130 @@
+#include "stream/stream.h"
+
+#include <algorithm>
+
+namespace headrace {
+namespace {
+
+constexpr uint64_t kSmallestStreamBuffer = 4 * kKiB;
+
+StreamOptions checked_options(StreamOptions options) {
+  const bool is_of_shards = options.kind == StreamOptions::Kind::kShards;
+  const auto require = [](bool holds, const char* complaint) {
+    if (!holds) throw Error(ErrorKind::kUsage, complaint);
+  };
+  require(options.buffer >= kSmallestStreamBuffer,
+          R"(buffer is in bytes, as in "256MiB", and at least 4 KiB)");
+  require((options.overflow == Overflow::kSpill) != options.spill.url.empty(),
+          R"(overflow="spill" and spill= go together)");
+  require(is_of_shards ||
+              (!options.follow && options.shards.format.empty() && options.shards.labels.empty()),
+          "follow, format and labels are for shards");
+  require(options.is_live() || options.overflow != Overflow::kDrop,
+          R"(shards wait where they lie, so overflow="drop" needs follow=True)");
+  require(options.is_live() || (!options.fills_by_rehearsal && !options.idle),
+          "for shards, underflow and idle need follow=True");
+  require(options.shards.labels.empty() == options.classes.empty(),
+          R"(a stream cannot know its classes, so labels="folder" and classes= go together)");
+  require(options.kind == StreamOptions::Kind::kSocket ||
+              (options.producers == 1 && !options.is_insecure),
+          "producers and insecure are for a zmq:// address");
+  require(options.poll > Duration::zero(), "poll must be above 0");
+  options.shards.index_request();
+  return options;
+}
+
+}  // namespace
+
+Stream::Stream(StreamOptions options) : options_(checked_options(std::move(options))) {
+  const bool is_of_shards = options_.kind == StreamOptions::Kind::kShards;
+  const bool spills = options_.overflow == Overflow::kSpill && !is_of_shards;
+  backlog_ = shared_in_this_process(
+      std::make_unique<Backlog>(options_, spills ? open_shelf(options_.spill) : nullptr));
+  if (options_.kind == StreamOptions::Kind::kSocket) {
+    listener_ = listen_for_samples(options_, *backlog_);
+    address_ = listener_->address();
+  } else if (options_.follow) {
+    followed_.emplace(options_);
+  } else if (is_of_shards) {
+    for (const std::string& warning : shards_.emplace(options_).warnings()) backlog_->warn(warning);
+  }
+}
+
+StreamIdentity Stream::identity() const {
+  using Kind = StreamIdentity::Kind;
+  if (shards_) return {Kind::kShards, shards_->fingerprint()};
+  return {followed_ ? Kind::kFollowed : Kind::kLive};
+}
+
+std::string Stream::address() const {
+  if (address_.empty()) fail(ErrorKind::kUsage, "only a zmq:// stream has an address");
+  return address_;
+}
+
+std::shared_ptr<Backlog> Stream::backlog() const {
+  home_.require("a stream");
+  const std::lock_guard lock(mutex_);
+  return backlog_;
+}
+
+std::shared_ptr<Backlog> Stream::backlog_for_loader() {
+  home_.require("a stream");
+  const std::lock_guard lock(mutex_);
+  if (is_closed_) fail(ErrorKind::kUsage, "the stream is closed");
+  if (options_.kind != StreamOptions::Kind::kShards) return backlog_;
+  std::erase_if(earlier_backlogs_, [](const auto& backlog) { return backlog.expired(); });
+  earlier_backlogs_.push_back(backlog_);
+  return backlog_ = shared_in_this_process(std::make_unique<Backlog>(options_, nullptr));
+}
+
+std::shared_ptr<void> Stream::claim() {
+  home_.require("a stream");
+  const std::lock_guard lock(mutex_);
+  if (options_.kind != StreamOptions::Kind::kShards && !claim_.expired())
+    fail(ErrorKind::kUsage, "another loader is reading this stream; close that one first");
+  auto claim = std::make_shared<char>();
+  claim_ = claim;
+  return claim;
+}
+
+void Stream::read_shards(Backlog& backlog, const Seat& seat, std::optional<uint64_t> shuffle_key,
+                         const Bookmark& from) const {
+  if (followed_) followed_->read(backlog, seat, from);
+  shards_.value().read(backlog, seat, shuffle_key, from);
+}
+
+Record::Origin Stream::next_origin() const {
+  const uint64_t number = backlog()->next_number();
+  return {options_.name, std::to_string(number), number};
+}
+
+void Stream::push(const RawFields& fields) {
+  RecordPointer record = Record::copy_of(next_origin(), fields);
+  if (record->bytes() > kLargestRecord) {
+    push_damaged(
+        {ErrorKind::kData, fmt::format("it has {}, and a stream takes at most {}",
+                                       format_size(record->bytes()), format_size(kLargestRecord))});
+    return;
+  }
+  backlog()->push(std::move(record));
+}
+
+void Stream::push_damaged(const Error& damage) {
+  backlog()->push(std::make_shared<const Record>(next_origin(), damage));
+}
+
+void Stream::close() {
+  if (!home_.is_this_one()) return;
+  std::unique_lock lock(mutex_);
+  is_closed_ = true;
+  std::unique_ptr<Listener> listener = std::move(listener_);
+  std::vector<std::weak_ptr<Backlog>> all = std::exchange(earlier_backlogs_, {});
+  all.emplace_back(backlog_);
+  lock.unlock();
+  listener.reset();
+  for (const std::weak_ptr<Backlog>& one : all) {
+    if (const std::shared_ptr<Backlog> backlog = one.lock()) backlog->close();
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "base/fork.h"
+#include "stream/shards/followed_folders.h"
+#include "stream/shards/shard_set.h"
+#include "stream/socket.h"
+
+namespace headrace {
+
+// Samples that come without an index (docs/streams.md). Safe for any thread; a forked child
+// cannot use it.
+class Stream {
+ public:
+  // A socket listens from now on, and shards are listed. Open to interrupts.
+  explicit Stream(StreamOptions options);
+
+  const StreamOptions& options() const { return options_; }
+  StreamIdentity identity() const;
+  std::string address() const;
+
+  // For a loader: the one backlog that a producer fills, or a new one for shards.
+  std::shared_ptr<Backlog> backlog_for_loader();
+  // That of the producer, or of the latest loader.
+  std::shared_ptr<Backlog> backlog() const;
+
+  // Where a producer fills it, one loader reads at a time: this throws kUsage while the result of
+  // an earlier call lives.
+  std::shared_ptr<void> claim();
+
+  // For shards: a rank's samples from the bookmark on.
+  void read_shards(Backlog& backlog, const Seat& seat, std::optional<uint64_t> shuffle_key,
+                   const Bookmark& from) const;
+
+  // For items, from one thread. They block as the backlog does.
+  void push(const RawFields& fields);
+  void push_damaged(const Error& damage);
+
+  void close();
+
+ private:
+  Record::Origin next_origin() const;
+
+  const StreamOptions options_;
+  HomeProcess home_;
+  std::optional<ShardSet> shards_;
+  std::optional<FollowedFolders> followed_;
+  std::string address_;
+
+  mutable std::mutex mutex_;
+  std::shared_ptr<Backlog> backlog_;
+  std::vector<std::weak_ptr<Backlog>> earlier_backlogs_;
+  std::weak_ptr<void> claim_;
+  std::unique_ptr<Listener> listener_;
+  bool is_closed_ = false;
+};
+
+}  // namespace headrace
