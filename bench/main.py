@@ -24,6 +24,7 @@ import recipe
 import remote
 import small
 import stores
+import streams
 import tuning
 from comparison import Comparison
 from distance import grid, learning, ranks, round_trips, scaling
@@ -71,6 +72,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "simulation": caches.run_simulation,
     "mount": files.run_mount,
     "checkpoint": files.run_checkpoint,
+    "socket": streams.run_socket,
+    "rehearsal": streams.run_rehearsal,
     "index": formats.run_index,
     "pack": formats.run_pack,
     "growth": formats.run_growth,

@@ -43,13 +43,17 @@ from headrace._fields import (
     Key,
     Mask,
     Operations,
+    RehearsalId,
+    Rehearsed,
     Source,
     Text,
     Valid,
 )
 from headrace._loader import Loader
 from headrace._pack import pack, verify
+from headrace._rehearsal import Rehearsal
 from headrace._shuffle import BlockShuffle
+from headrace._stream import Stream, StreamWriter
 from headrace._tokens import Tokens
 from headrace._transforms import (
     Cached,
@@ -116,9 +120,14 @@ __all__ = [
     "RandomResizedCrop",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "Rehearsal",
+    "RehearsalId",
+    "Rehearsed",
     "Resize",
     "SampleIndexError",
     "Source",
+    "Stream",
+    "StreamWriter",
     "Text",
     "ToDtype",
     "Tokens",

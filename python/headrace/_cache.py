@@ -29,6 +29,8 @@ class Cache(Described):
     or "lru". For `refresh`, listings and sizes are cached too. docs/cache.md has the details.
     """
 
+    _cluster: tuple[str, dict[str, str]] | None = None  # its URL and options
+
     def __init__(
         self,
         where: Location | Sequence[Location] | Mapping[Location, ByteSize] | None = None,
@@ -44,6 +46,7 @@ class Cache(Described):
                 raise UsageError("a cluster's memory, policy and refresh are set by its daemons")
             options = option_texts(storage_values(storage_options))
             self._native = _core.Cache.on_cluster(where, options)
+            self._cluster = "/".join(where.split("/")[:3]), options
             return
         if storage_options is not None:
             raise UsageError("a cache's storage_options are for a cluster's URL")

@@ -303,3 +303,17 @@ class Valid(Field):
 
     def __init__(self) -> None:
         self._native = _core.Field(_core.FieldType.Valid, [], ())
+
+
+class Rehearsed(Field):
+    """True on the earlier samples that rehearsal has added: a bool array."""
+
+    def __init__(self) -> None:
+        self._native = _core.Field(_core.FieldType.Rehearsed, [], ())
+
+
+class RehearsalId(Field):
+    """What `Rehearsal.update` knows the sample by: an int64 array."""
+
+    def __init__(self) -> None:
+        self._native = _core.Field(_core.FieldType.RehearsalId, [], ())

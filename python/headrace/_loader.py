@@ -19,10 +19,13 @@ from headrace._fields import Bytes, Field
 from headrace._locations import Location, local_file
 from headrace._log import log_warnings, logger
 from headrace._mapping import MapFunction, Work
+from headrace._meeting import Meeting
 from headrace._output import Batch, Output
 from headrace._ranks import NO_LAUNCHER, Ranks, find_ranks, given_ranks
+from headrace._rehearsal import Rehearsal
 from headrace._shuffle import BlockShuffle
 from headrace._stage import Stage
+from headrace._stream import Stream
 
 _LEAST_BYTES_AHEAD = 1 << 20
 
@@ -54,11 +57,15 @@ def _native_fields(fields: Mapping[str, Field] | None) -> dict[str, _core.Field]
     return {name: field._native for name, field in fields.items()}
 
 
-def _copies_much(dataset: Dataset, batch_size: int, fields: Mapping[str, Field] | None) -> bool:
+def _copies_much(
+    dataset: Dataset | Stream, batch_size: int, fields: Mapping[str, Field] | None
+) -> bool:
     """Whether making a batch's `bytes` objects would hold the trainer up."""
     has_bytes = fields is None or any(
         isinstance(field, Bytes) and field._copies for field in fields.values()
     )
+    if isinstance(dataset, Stream):
+        return False  # its samples have no known size
     return has_bytes and batch_size * dataset._native.mean_sample_bytes >= _LEAST_BYTES_AHEAD
 
 
@@ -71,7 +78,7 @@ def _max_errors(value: float) -> int | float:
 class Sampler:
     """What trainers reach for to announce an epoch."""
 
-    def __init__(self, loader: _core.Loader) -> None:
+    def __init__(self, loader: _core.LoaderBase) -> None:
         self._native = loader
         self._is_prefetched = False  # by a framework, which is up to an epoch ahead of its trainer
 
@@ -86,14 +93,15 @@ class Loader:
     """Batches of `batch_size` samples for this rank, each a dict with an entry for each field.
 
     Over all ranks an epoch delivers each sample once, in an order that depends only on `seed` and
-    the epoch. docs/semantics.md describes every argument and promise.
+    the epoch. docs/semantics.md describes every argument and promise, and docs/streams.md those
+    that differ for a stream or with `rehearsal`.
     """
 
     batch_sampler = None  # Lightning looks for one beside any `sampler`
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: Dataset | Stream,
         batch_size: int,
         *,
         fields: Mapping[str, Field] | None = None,
@@ -120,10 +128,15 @@ class Loader:
         bandwidth: float | str | None = None,
         prefetch: int | str = "auto",
         profile: bool = False,
+        rehearsal: Rehearsal | None = None,
     ) -> None:
-        if not isinstance(dataset, Dataset):
-            raise UsageError(f"dataset must be an hr.Dataset, not {type(dataset).__name__}")
-        self.dataset = dataset
+        if not isinstance(dataset, Dataset | Stream):
+            raise UsageError(
+                f"dataset must be an hr.Dataset or an hr.Stream, not {type(dataset).__name__}"
+            )
+        if not isinstance(rehearsal, Rehearsal | None):
+            raise UsageError(f"rehearsal must be an hr.Rehearsal, not {type(rehearsal).__name__}")
+        self.dataset, self.rehearsal = dataset, rehearsal
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self.output, self.last_batch = output, str(last_batch)
         self.ordered = flag("ordered", ordered)
@@ -139,8 +152,7 @@ class Loader:
         self._stage = Stage.if_needed(
             self._work, self._output, works_ahead, thread_count, processes, start_method
         )
-        self._native = _core.Loader(
-            dataset._native,
+        options = _core.LoaderOptions(
             self.batch_size,
             native_fields,
             isinstance(shuffle, BlockShuffle) or flag("shuffle", shuffle),
@@ -159,6 +171,12 @@ class Loader:
             share if isinstance(share, str) else "0" if flag("share", share) else None,
             None if bandwidth is None else str(bandwidth),
             None if prefetch == "auto" else whole_number("prefetch", prefetch),
+            rehearsal._native if rehearsal else None,
+        )
+        self._native = (
+            _core.Loader(dataset._native, options)
+            if isinstance(dataset, Dataset)
+            else _core.StreamLoader(dataset._native, options)
         )
         self._profile = _core.Profile(self._native) if flag("profile", profile) else None
         self._output.scale_on_device(self._native.deferred_scalings())
@@ -167,6 +185,11 @@ class Loader:
         self._ranks: Ranks | None = None
         if given := given_ranks(rank, world_size, group):
             self._use_ranks(given)
+        if rehearsal:
+            rehearsal._serve(group, given)
+        may_meet = isinstance(dataset, Stream) and (given is None or given.world_size > 1)
+        self._meeting = Meeting("stream", group) if may_meet else None
+        self._peeked: Batch | None = None
         _live_loaders.add(self)
         _watching.add_loader(self._native)
 
@@ -179,6 +202,11 @@ class Loader:
     def _settled_ranks(self) -> Ranks:
         """Found at first use, so that a loader can be made before the process group."""
         return self._ranks or self._use_ranks(find_ranks(self._group))
+
+    def _settle_ranks_of_stream(self) -> None:
+        """Its state depends on them."""
+        if isinstance(self.dataset, Stream):
+            self._settled_ranks()
 
     @property
     def rank(self) -> int:
@@ -200,8 +228,13 @@ class Loader:
 
     def __len__(self) -> int:
         """The steps of a whole epoch."""
+        if not isinstance(self._native, _core.Loader):
+            raise UsageError("a loader over a stream has no len(), since its end is not known")
         self._settled_ranks()
         return self._native.steps_per_epoch()
+
+    def __bool__(self) -> bool:
+        return True
 
     def __iter__(self) -> Iterator[Batch]:
         if self._settled_ranks().origin == NO_LAUNCHER:
@@ -210,10 +243,21 @@ class Loader:
             if found.world_size > 1:
                 logger.warning("this loader was first used before its ranks existed; len() changes")
                 self._use_ranks(found)
+        if self.rehearsal:
+            self.rehearsal._join(self._settled_ranks())
+        if self._meeting and isinstance(self._native, _core.StreamLoader):
+            if not self._meeting.hold(self._settled_ranks(), self._native.meet_ranks):
+                logger.warning("without their process group, the ranks of a stream may end apart")
+            self._meeting = None
         return _Batches(self)
 
     def _peek(self) -> Batch:
         """A batch, for an adapter to learn its form. The position stays."""
+        if isinstance(self.dataset, Stream) and self.dataset._native.is_live():
+            self._peeked = next(iter(self), None)  # it cannot be read again, so it is kept
+            if self._peeked is None:
+                raise UsageError("the stream has ended before its first batch")
+            return self._peeked
         state = self.state_dict()
         try:  # a resumed epoch may have no batch left
             return next(iter(self), None) or next(iter(self))
@@ -226,6 +270,7 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The position delivered, as a small dict of JSON values. Any rank's serves all ranks."""
+        self._settle_ranks_of_stream()
         state: dict[str, Any] = json.loads(self._native.state())
         return state
 
@@ -235,14 +280,19 @@ class Loader:
             text = json.dumps(dict(state))
         except (TypeError, ValueError) as error:
             raise UsageError(f"this is not a loader's state: {error}") from None
+        self._settle_ranks_of_stream()
         self._native.restore(text)
 
     def mix_offsets(self) -> list[int]:
         """How many draws each dataset of a mix has given to all ranks, for `hr.mix(offsets=)`."""
+        if not isinstance(self._native, _core.Loader):
+            raise UsageError("a stream is no mix")
         return self._native.mix_offsets()
 
     def stats(self) -> dict[str, Any]:
         """Totals since the loader was made, its current tuning, and its "bottleneck"."""
+        if isinstance(self._native, _core.StreamLoader):
+            return _core.stream_stats(self._native) | self._native.stats()
         return self._native.stats()
 
     def _own_profile(self) -> _core.Profile:
@@ -301,8 +351,13 @@ class _Batches(Iterator[Batch]):
         except UsageError:
             _end_quietly_if_exiting()
             raise
+        if isinstance(loader.dataset, Stream):
+            loader.dataset._begin_pass()
 
     def __next__(self) -> Batch:
+        if (peeked := self._loader._peeked) is not None:
+            self._loader._peeked = None
+            return peeked
         native, stage = self._loader._native, self._loader._stage
         if stage:
             stage.start()

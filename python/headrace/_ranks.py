@@ -18,9 +18,13 @@ class Ranks(NamedTuple):
     on_this_host: int = 1  # a guess, for where the launcher does not say
 
 
+def is_on_one_host() -> bool:
+    return os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1")
+
+
 def _guess_on_this_host(world_size: int) -> int:
     """Lightning and torch.multiprocessing start their ranks without saying how many."""
-    if os.environ.get("MASTER_ADDR") in ("127.0.0.1", "localhost", "::1"):
+    if is_on_one_host():
         return world_size
     return min(world_size, int(sys.modules["torch"].cuda.device_count()) or 1)
 

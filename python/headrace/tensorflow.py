@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from headrace._dataset import Dataset
 from headrace._errors import UsageError
 from headrace._loader import Loader
 from headrace._output import Batch
@@ -46,7 +47,8 @@ def dataset(loader: Loader, *, output_signature: Mapping[str, Any] | None = None
             for name, values in _checked(loader._peek()).items()
         }
 
-    is_resumed, first_epoch = loader.step > 0, loader.epoch
+    has_length = isinstance(loader.dataset, Dataset)
+    is_resumed, first_epoch = has_length and loader.step > 0, loader.epoch
 
     def epoch() -> Iterator[Batch]:
         # Keras takes the length of the first pass for that of all, and cuts the later ones short.
@@ -56,14 +58,14 @@ def dataset(loader: Loader, *, output_signature: Mapping[str, Any] | None = None
                 "fit the rest of the resumed epoch by itself, and then call dataset(loader) again"
             )
         passing = iter(loader)
-        if loader.step > 0 and not is_resumed:
+        if has_length and loader.step > 0 and not is_resumed:
             raise UsageError(
                 "call load_state_dict() before dataset(loader), which fixes the length"
             )
         return map(_checked, passing)
 
     batches = tf.data.Dataset.from_generator(epoch, output_signature=dict(output_signature))
-    if not is_resumed:  # a resumed epoch is shorter than the others
+    if has_length and not is_resumed:  # a resumed epoch is shorter than the others
         batches = batches.apply(tf.data.experimental.assert_cardinality(len(loader)))
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF

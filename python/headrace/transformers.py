@@ -8,6 +8,7 @@ from accelerate.state import GradientState
 from accelerate.utils import send_to_device
 from transformers.trainer_callback import ExportableState
 
+from headrace._dataset import Dataset
 from headrace._errors import UsageError
 from headrace._loader import Loader
 from headrace._output import Batch
@@ -35,7 +36,7 @@ class PreparedLoader:
     def __iter__(self) -> Iterator[Batch]:
         loader, state = self.loader, GradientState()
         epoch, batches = loader.epoch, iter(loader)
-        if loader.last_batch == "pad":
+        if loader.last_batch == "pad" and isinstance(loader.dataset, Dataset):
             step = loader.batch_size * loader.world_size
             self.remainder = len(loader.dataset) * loader.repeats % step
         self.end_of_dataloader = False
@@ -80,6 +81,8 @@ class HeadraceLoaderState(transformers.TrainerCallback, ExportableState):
                 "the checkpoint has no loader state; ignore_data_skip=True starts the epoch again"
             )
         self._loader.load_state_dict(saved)
+        if not isinstance(self._loader.dataset, Dataset):
+            return
         each_epoch = -(-len(self._loader) // args.gradient_accumulation_steps)
         epoch, updates = divmod(state.global_step, each_epoch)
         if (self._loader.epoch, self._loader.step) != (

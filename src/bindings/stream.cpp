@@ -1,4 +1,3 @@
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -113,7 +112,8 @@ void bind_stream_itself(nb::module_& module) {
              self.stream->backlog()->fail_with({ErrorKind::kData, from_text(cause)});
            })
       .def("end", [](Self self) { self.stream->backlog()->end(); })
-      .def("ended_passes", [](Self self) { return self.stream->backlog()->settled_ends(); })
+      .def("begin_items", [](Self self) { return self.stream->begin_items(); })
+      .def("end_items", [](Self self) { self.stream->end_items(); })
       .def("stats", [](Self self) { return stats_of(self.stream->backlog()->stats()); })
       .def("take_warnings",
            [](Self self) { return to_texts(self.stream->backlog()->take_warnings()); })
@@ -124,6 +124,7 @@ void bind_stream_itself(nb::module_& module) {
              return to_texts(warnings);
            })
       .def("close", [](Self self) { without_gil([&] { self.stream->close(); }); });
+  module.def("redacted", [](const nb::str& url) { return to_text(redacted(from_text(url))); });
   module.def("stream_stats", [](const StreamLoader& loader) {
     return stats_of(loader.stream_stats().value_or(loader.job().stream->backlog()->stats()));
   });

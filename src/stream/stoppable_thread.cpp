@@ -1,7 +1,5 @@
 #include "stream/stoppable_thread.h"
 
-#include "base/error.h"
-
 namespace headrace {
 
 StoppableThread::StoppableThread(const char* name, std::function<void()> body,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/error.h"
 #include "base/interrupt.h"
 #include "base/threads.h"
 

@@ -93,6 +93,17 @@ void Stream::read_shards(Backlog& backlog, const Seat& seat, std::optional<uint6
   shards_.value().read(backlog, seat, shuffle_key, from);
 }
 
+bool Stream::begin_items() {
+  const std::lock_guard lock(mutex_);
+  return !backlog_->awaits_end() && !std::exchange(has_begun_items_, true);
+}
+
+void Stream::end_items() {
+  const std::lock_guard lock(mutex_);
+  backlog_->end();
+  has_begun_items_ = false;
+}
+
 Record::Origin Stream::next_origin() const {
   const uint64_t number = backlog()->next_number();
   return {options_.name, std::to_string(number), number};

@@ -31,7 +31,10 @@ class Stream {
   void read_shards(Backlog& backlog, const Seat& seat, std::optional<uint64_t> shuffle_key,
                    const Bookmark& from) const;
 
-  // For items, from one thread. They block as the backlog does.
+  // Whether a pass over the items is due: none is under way, and the last has been delivered.
+  bool begin_items();
+  void end_items();
+  // Between the two, from one thread. They block as the backlog does.
   void push(const RawFields& fields);
   void push_damaged(const Error& damage);
 
@@ -51,6 +54,7 @@ class Stream {
   std::vector<std::weak_ptr<Backlog>> earlier_backlogs_;
   std::weak_ptr<void> claim_;
   std::unique_ptr<Listener> listener_;
+  bool has_begun_items_ = false;
   bool is_closed_ = false;
 };
 

@@ -133,6 +133,16 @@ def make_seeds(folder):
         ],
         "members": [*arrays, json.dumps(row), "[[1, 2], [3, 4]]", "1 0 1", gzip.compress(b"3.0")],
         "run": [run_seed()],
+        "streams": [
+            'm{"headrace":1,"producer":"a","sequence":0,"values":{"a":[1],"b":2.5},"frames":["c",'
+            '{"name":"d","dtype":"int16","shape":[1,2]},{"name":"e","type":"json"}]}\nx\nabcd\n{}',
+            b"r\0\0\x01p\0\0\x01k\x03abc\x01a\0\0\x02\x02\x01b\0\x07\0\x01\x01\0\x01x",
+            's{"version":1,"stream":"followed","epoch":0,"step":1,"dealt":1,"rank":0,'
+            '"world_size":1,"bookmark":[[1,2,3,4]]}',
+            b"t" + tars[0][:4096],
+            b"f" + records,
+            "j" + json.dumps(row) + "\n[1]\n",
+        ],
         "messages": [
             b"r\x01\0\x01a\x09" + bytes(8) + b"\0\x05",
             b"v\x01\x01\x01\x03a:1" + bytes(13) + b"\x01\x01a\x02/a\0",

@@ -13,5 +13,6 @@ using Targets = std::map<std::string_view, Target>;
 Targets format_targets();
 Targets value_targets();
 Targets protocol_targets();
+Targets stream_targets();
 
 }  // namespace headrace::fuzz

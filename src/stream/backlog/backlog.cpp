@@ -256,12 +256,11 @@ void Backlog::settle_end() {
   if (!std::exchange(is_end_taken_, false)) return;
   marks_.pop_front();
   quiet_since_.reset();
-  ++settled_ends_;
 }
 
-uint64_t Backlog::settled_ends() const {
+bool Backlog::awaits_end() const {
   const std::lock_guard lock(mutex_);
-  return settled_ends_;
+  return !marks_.empty();
 }
 
 void Backlog::give_back() {

@@ -50,7 +50,7 @@ class Backlog {
   void settle(std::span<const uint64_t> numbers, Fate fate);
   // The end that was taken has been delivered.
   void settle_end();
-  uint64_t settled_ends() const;
+  bool awaits_end() const;
   // All that is taken and not settled is to be taken again.
   void give_back();
   // For a source that can read it again: all that waits was never received.
@@ -137,7 +137,6 @@ class Backlog {
 
   std::deque<Mark> marks_;
   bool is_end_taken_ = false;
-  uint64_t settled_ends_ = 0;
   std::optional<Clock::time_point> quiet_since_;
 
   StreamStats stats_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "stream/own_folder.h"
 #include "stream/rehearsal/exemplar.h"
 
