@@ -144,10 +144,29 @@ void ClusterClient::send_kept() {
   sent_.notify_all();
 }
 
-void ClusterClient::tell_all(std::string_view route, std::string_view request) {
+std::vector<std::pair<Roster::Node*, std::optional<std::string>>> ClusterClient::tell_all(
+    std::string_view route, std::string_view request) {
   if (has_met()) store_.roster().look_around();
-  const std::vector<Roster::Node*> nodes = store_.roster().routing()->nodes;
-  parallel_for(nodes.size(), kNodesAtOnce, [&](size_t i) { try_ask(*nodes[i], route, request); });
+  std::vector<std::pair<Roster::Node*, std::optional<std::string>>> answers;
+  const std::shared_ptr<const Roster::Routing> routing = store_.roster().routing();
+  for (Roster::Node* node : routing->nodes) answers.emplace_back(node, std::nullopt);
+  parallel_for(answers.size(), kNodesAtOnce,
+               [&](size_t i) { answers[i].second = try_ask(*answers[i].first, route, request); });
+  return answers;
+}
+
+std::vector<ClusterClient::Holding> ClusterClient::find_anywhere(std::span<const CacheKey> keys,
+                                                                 Plan plan) {
+  std::vector<Holding> holdings(keys.size());
+  const routes::Find find{plan, {keys.begin(), keys.end()}};
+  for (const auto& [node, answer] : tell_all(routes::kFind, find.encode())) {
+    if (!answer) continue;
+    const std::vector<uint64_t> sizes = routes::decode_numbers(*answer, keys.size());
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (sizes[i] > 0 && sizes[i] <= kLargestKept) holdings[i] = {&node->data, sizes[i]};
+    }
+  }
+  return holdings;
 }
 
 void ClusterClient::flush() {

@@ -21,6 +21,13 @@ class ClusterClient {
   void keep(const CacheKey& key, std::string url, std::string bytes, Plan plan);
   std::vector<uint64_t> sizes_of(std::span<const CacheKey> keys, Plan plan);
   void flush();
+  // The same as sizes_of(), but it asks every node, since what was kept stays where it is when the
+  // members change. The store is that node's, and null for what none has.
+  struct Holding {
+    Store* store = nullptr;
+    uint64_t size = 0;
+  };
+  std::vector<Holding> find_anywhere(std::span<const CacheKey> keys, Plan plan);
   // On every node that answers: drops what it holds of `url`, or renews a plan's lease.
   void free(std::string_view url) { tell_all(routes::kFree, url); }
   void keep_running(Plan plan) { tell_all(routes::kFind, routes::Find{plan}.encode()); }
@@ -39,7 +46,8 @@ class ClusterClient {
   void learn();
   bool has_met();
   void send_kept();
-  void tell_all(std::string_view route, std::string_view request);
+  std::vector<std::pair<Roster::Node*, std::optional<std::string>>> tell_all(
+      std::string_view route, std::string_view request);
   Roster::Node* owner_of(const CacheKey& key);
   std::optional<std::string> try_ask(Roster::Node& node, std::string_view route,
                                      std::string_view request);

@@ -23,7 +23,7 @@ Message parse_message(std::span<const std::string_view> frames, size_t lent);
 
 struct MessageFrames {
   std::string header;
-  std::vector<std::string_view> others;  // in the fields
+  std::vector<std::string_view> others;  // they point into the message
 };
 
 // Throws kUsage for a field that has no such form.

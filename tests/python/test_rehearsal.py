@@ -256,8 +256,8 @@ def test_a_file_that_cannot_be_loaded_leaves_the_buffer_as_it_was(tmp_path):
         assert len(rehearsal) == 10
 
 
-def test_map_and_batch_transforms_see_the_rehearsed_samples_too():
-    def double(sample):
+def test_map_sees_the_rehearsed_samples_too():
+    def double(sample, _):
         if sample["old"] and sample["number"] == 13:
             raise ValueError("unlucky")
         return sample | {"twice": 2 * sample["number"]}

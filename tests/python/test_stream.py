@@ -56,7 +56,7 @@ def test_fields_transforms_and_map_work_as_on_a_dataset():
         "t": hr.Text("t"),
         "absent": hr.Float("nothing", default=0.5),
     }
-    for options in ({"fields": fields}, {"fields": fields, "map": lambda s: s | {"y": 1}}, {}):
+    for options in ({"fields": fields}, {"fields": fields, "map": lambda s, _: s | {"y": 1}}, {}):
         (ours,) = hr.Loader(hr.Stream(iter(samples)), 6, **options)
         (theirs,) = hr.Loader(hr.Dataset(samples), 6, **options)
         assert ours.keys() == theirs.keys()
@@ -233,8 +233,9 @@ def test_the_next_run_delivers_what_was_spilled(spill, ending):
             hr.Stream([], overflow="spill", spill=spill)
         seen = numbers(hr.Loader(stream, 10, fields=PAYLOADS))
         assert stream.stats()["recovered"] == len(seen) - 5
-    assert seen == list(range(seen[0], 1005))
-    assert seen[0] == 300 if ending == "exit" else 280 < seen[0] <= 400
+    assert seen == sorted(set(seen))
+    assert seen[-605:] == list(range(400, 1005))
+    assert seen == list(range(300, 1005)) if ending == "exit" else seen[0] > 280
     with hr.Stream([], overflow="spill", spill=spill) as stream:
         assert stream.stats()["recovered"] == 0
 

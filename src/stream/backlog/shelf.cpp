@@ -100,31 +100,37 @@ class ClusterShelf final : public Shelf {
       std::vector<CacheKey> keys;
       for (uint64_t slot = from; slot < from + kSlotsAtOnce; ++slot)
         keys.push_back(key_of(std::to_string(slot)));
-      const std::vector<uint64_t> sizes = cluster_.sizes_of(keys, plan_);
-      for (size_t i = 0; i < sizes.size(); ++i) {
-        if (sizes[i] > 0) segments.push_back(found_in(from + i, sizes[i]));
+      const std::vector<ClusterClient::Holding> holdings = cluster_.find_anywhere(keys, plan_);
+      for (size_t i = 0; i < holdings.size(); ++i) {
+        if (holdings[i].size == 0) continue;
+        segments.push_back(found_in(from + i, holdings[i]));
+        used_.insert(from + i);
       }
     }
     return segments;
   }
 
-  std::string put(const Segment& /*segment*/, std::string bytes) override {
+  std::string put(const Segment& segment, std::string bytes) override {
     uint64_t slot = 0;
     for (auto used = used_.begin(); used != used_.end() && *used == slot; ++used) ++slot;
     std::string name = std::to_string(slot);
     const uint64_t size = bytes.size();
-    const std::array keys{key_of(name)};
     // A node that was away when the slot was emptied still holds what it had.
-    if (cluster_.sizes_of(keys, plan_)[0] > 0) cluster_.free(join_path(url_, name));
-    cluster_.keep(keys[0], join_path(url_, name), std::move(bytes), plan_);
+    if (holding_of(name).size > 0) cluster_.free(join_path(url_, name));
+    cluster_.keep(key_of(name), join_path(url_, name), std::move(bytes), plan_);
     cluster_.flush();
-    if (cluster_.sizes_of(keys, plan_)[0] != size)
+    const ClusterClient::Holding holding = holding_of(name);
+    if (holding.size != size || found_in(slot, holding).first != segment.first)
       fail(ErrorKind::kFull, "its nodes have no spare room for {}, or are down", format_size(size));
     used_.insert(slot);
     return name;
   }
 
-  std::string get(const Segment& segment) override { return read(segment, segment.size); }
+  std::string get(const Segment& segment) override {
+    const ClusterClient::Holding holding = holding_of(segment.name);
+    if (holding.size != segment.size) fail(ErrorKind::kNotFound, "no node that answers has it");
+    return read(segment.name, holding, holding.size);
+  }
 
   void remove(const Segment& segment) override {
     cluster_.free(join_path(url_, segment.name));
@@ -138,18 +144,21 @@ class ClusterShelf final : public Shelf {
     return CacheKey::of_recipe(join_path(url_, slot));
   }
 
-  std::string read(const Segment& segment, uint64_t size) {
-    return read_now(cluster_.store(), {key_of(segment.name).kept_path(), segment.size}, 0, size);
+  ClusterClient::Holding holding_of(std::string_view slot) {
+    return cluster_.find_anywhere(std::array{key_of(slot)}, plan_).front();
   }
 
-  Segment found_in(uint64_t slot, uint64_t size) {
+  std::string read(std::string_view slot, const ClusterClient::Holding& holding, uint64_t size) {
+    return read_now(*holding.store, {key_of(slot).kept_path(), holding.size}, 0, size);
+  }
+
+  Segment found_in(uint64_t slot, const ClusterClient::Holding& holding) {
     constexpr uint64_t kLongestStart = 64;
-    const Segment stored{.size = size, .name = std::to_string(slot)};
-    const std::string start = read(stored, std::min(size, kLongestStart));
+    const std::string start =
+        read(std::to_string(slot), holding, std::min(holding.size, kLongestStart));
     MemorySource source(start);
     const Segment told = segment_with_head(RecordFileReader(source, kSpillMark).head());
-    used_.insert(slot);
-    return {told.first, told.count, size, stored.name};
+    return {told.first, told.count, holding.size, std::to_string(slot)};
   }
 
   ClusterClient cluster_;

@@ -121,6 +121,7 @@ void Backlog::read_segment(std::unique_lock<std::mutex>& lock) {
     const std::string bytes = shelf_->get(segment);
     MemorySource source(bytes);
     RecordFileReader reader(source, kSpillMark);
+    if (reader.head() != head_of_segment(segment)) fail(ErrorKind::kData, "it holds other samples");
     while (records.size() < segment.count) records.push_back(reader.next().record);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kData && error.kind() != ErrorKind::kNotFound &&

@@ -78,7 +78,7 @@ void Peers::serve(Descriptor socket) {
   connection.write(proof_of(secret_, "answers", read_bytes(connection, challenge.size())));
   const auto rank = load<uint64_t>(read_bytes(connection, sizeof(uint64_t)).data());
   while (rank < seat_.world_size) {
-    while (!connection.has_news(std::chrono::minutes(1))) check_interrupt();
+    while (!connection.has_news(kInterruptInterval)) check_interrupt();
     write_sized(connection, handler_(rank, read_sized(connection, kLargestPeerRequest)));
   }
 }

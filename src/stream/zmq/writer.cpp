@@ -43,8 +43,8 @@ class ZmqWriter final : public StreamWriter {
 
   void write(RawFields fields) override {
     if (fields.empty()) fail(ErrorKind::kUsage, "a sample needs a field");
-    const MessageFrames frames =
-        frames_of({Message::Kind::kSample, name_, sequence_, std::move(fields)});
+    const Message message{Message::Kind::kSample, name_, sequence_, std::move(fields)};
+    const MessageFrames frames = frames_of(message);
     const auto started = Clock::now();
     // So that a wrong address or token is an error of the first call.
     while (sequence_ == 0 && !is_connected(started)) wait(/*for_room=*/false);
