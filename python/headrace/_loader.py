@@ -65,7 +65,7 @@ def _copies_much(
         isinstance(field, Bytes) and field._copies for field in fields.values()
     )
     if isinstance(dataset, Stream):
-        return False  # its samples have no known size
+        return has_bytes  # its samples have no known size
     return has_bytes and batch_size * dataset._native.mean_sample_bytes >= _LEAST_BYTES_AHEAD
 
 

@@ -22,8 +22,8 @@ from headrace._storable import passable
 _END = object()
 
 
-def _pump(items: Iterable[Any], stream: _core.Stream) -> None:
-    """One pass over the user's iterable."""
+def _push_all(items: Iterable[Any], stream: _core.Stream) -> bool:
+    """False once the stream is closed."""
     try:
         iterator = iter(items)
         while not exiting.is_set():
@@ -35,10 +35,15 @@ def _pump(items: Iterable[Any], stream: _core.Stream) -> None:
                 except (UsageError, OSError) as error:
                     fields, cause = None, str(error)
             if not (stream.push_damaged(cause) if fields is None else stream.push(fields)):
-                return
+                return False
     except BaseException as error:
         stream.complain(f"the stream's source has failed: {with_traceback(error)}")
-    stream.end_items()
+    return not exiting.is_set()
+
+
+def _pump(items: Iterable[Any], stream: _core.Stream) -> None:
+    while _push_all(items, stream) and not stream.end_items():
+        pass
 
 
 def _tell_of_producers(stream: _core.Stream) -> None:

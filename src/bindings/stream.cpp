@@ -113,7 +113,7 @@ void bind_stream_itself(nb::module_& module) {
            })
       .def("end", [](Self self) { self.stream->backlog()->end(); })
       .def("begin_items", [](Self self) { return self.stream->begin_items(); })
-      .def("end_items", [](Self self) { self.stream->end_items(); })
+      .def("end_items", [](Self self) { return self.stream->end_items(); })
       .def("stats", [](Self self) { return stats_of(self.stream->backlog()->stats()); })
       .def("take_warnings",
            [](Self self) { return to_texts(self.stream->backlog()->take_warnings()); })

@@ -28,8 +28,10 @@ class ClusterClient {
     uint64_t size = 0;
   };
   std::vector<Holding> find_anywhere(std::span<const CacheKey> keys, Plan plan);
-  // On every node that answers: drops what it holds of `url`, or renews a plan's lease.
-  void free(std::string_view url) { tell_all(routes::kFree, url); }
+  // On every node that answers: drops what was kept, or renews a plan's lease.
+  void release(const CacheKey& key) {
+    tell_all(routes::kRelease, routes::Find{kNoPlan, {key}}.encode());
+  }
   void keep_running(Plan plan) { tell_all(routes::kFind, routes::Find{plan}.encode()); }
 
   void warn(std::string_view topic, std::string_view message);

@@ -104,6 +104,10 @@ void HostCache::keep(const CachedObject& object, std::string_view bytes, Plan pl
   }
 }
 
+void HostCache::release_kept(const CacheKey& key) const {
+  volume_of(key.as_kept(), {}, 0).release(key.as_kept());
+}
+
 void HostCache::flush() const {
   for (const std::shared_ptr<Volume>& volume : volumes_) volume->flush();
 }

@@ -53,6 +53,7 @@ class HostCache {
 
   // These throw where a volume cannot be changed, once the others are.
   void merge_rules(const CacheRules& rules) const;
+  void release_kept(const CacheKey& key) const;
   uint64_t free(std::string_view url) const;
   void tidy(const Volume::Unwanted& unwanted = nullptr) const;
 

@@ -14,6 +14,7 @@ inline constexpr std::string_view kLoad = "cache/load";      // ranges: how many
 inline constexpr std::string_view kStatus = "cache/status";  // a URL: Status
 inline constexpr std::string_view kRules = "cache/rules";    // rules to merge: nothing
 inline constexpr std::string_view kFree = "cache/free";      // a URL: how many bytes it dropped
+inline constexpr std::string_view kRelease = "cache/release";  // Find: nothing; it drops them
 
 // Of the ranges of one peek or load.
 inline constexpr uint64_t kMostBytes = 16 * kMiB;

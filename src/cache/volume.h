@@ -78,6 +78,8 @@ class Volume {
   void merge_rules(const CacheRules& rules);
   // Drops those of its bytes that are not pinned, and returns how many that were.
   uint64_t free(std::string_view url);
+  // Unlike free(), it moves nothing else: the room comes back when its neighbours have gone too.
+  void release(const CacheKey& key);
   // Drops what has expired or has a newer version, and what `unwanted` names.
   void tidy(const Unwanted& unwanted = nullptr);
 

@@ -192,6 +192,19 @@ uint64_t Volume::free(std::string_view url) {
   });
 }
 
+void Volume::release(const CacheKey& key) {
+  change([&] {
+    std::vector<Slot> slots;
+    if (const Ledger::Held* held = ledger_.find(key))
+      held->for_each_slot([&](const Slot& slot) { slots.push_back(slot); });
+    for (const Slot& slot : slots) {
+      ledger_.drop_slot(key, slot);
+      if (ledger_.segments().at(slot.segment).live_bytes == 0) evict(slot.segment);
+    }
+    refused_until_.clear();
+  });
+}
+
 void Volume::tidy(const Unwanted& unwanted) {
   std::unordered_map<uint64_t, std::pair<WallTime, uint64_t>> newest;  // of each place's contents
   {

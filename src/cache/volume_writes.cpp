@@ -83,13 +83,13 @@ void Volume::write(std::vector<Write> writes) {
   }
   {
     const std::lock_guard lock(mutex_);
-    for (Write& one : writes) {
-      claims_.erase(one.slot.address());
-      unsettled_.push_back(std::move(one));
-    }
+    unsettled_.insert(unsettled_.end(), writes.begin(), writes.end());
     note_activity(kNoPlan);
   }
   try_change([] {});
+  // Not before, or the slots would look abandoned until they are settled.
+  const std::lock_guard lock(mutex_);
+  for (const Write& one : writes) claims_.erase(one.slot.address());
 }
 
 void Volume::settle() {

@@ -60,13 +60,28 @@ std::string StreamLoader::state() const {
 void StreamLoader::restore(std::string_view state) {
   const std::lock_guard lock(running_->mutex);
   move_to(load_stream_state(identity(), state));
+  drop_feed();
 }
 
-void StreamLoader::on_new_ranks() { move_to(can_repeat() ? start_ : position_); }
+void StreamLoader::on_new_ranks() {
+  move_to(can_repeat() ? start_ : position_);
+  drop_feed();
+}
+
+void StreamLoader::on_close() {
+  drop_feed();
+  lockstep_.reset();
+}
+
+void StreamLoader::drop_feed() {
+  feed_.reset();
+  unmarked_.clear();
+}
 
 void StreamLoader::move_to(StreamPosition position) {
   if (position.epoch > INT64_MAX) fail(ErrorKind::kUsage, "epoch {} is too large", position.epoch);
   drop_pipeline();
+  if (can_repeat()) drop_feed();
   start_ = position_ = std::move(position);
   replaced_in_pass_ = 0;
   ++pass_number_;
@@ -86,7 +101,13 @@ void StreamLoader::start_pipeline() {
       job_->stream, backlog_,
       Reading::Terms{identity(), job_->options.batch_size, job_->options.last_batch}, position_,
       lockstep_);
-  if (lockstep_) lockstep_->begin(ended_passes_, position_.step);
+  if (can_repeat()) drop_feed();  // after a failure; a followed folder's goes on by itself
+  if (!feed_ && job_->stream->options().kind == StreamOptions::Kind::kShards) {
+    feed_ = shared_in_this_process(
+        std::make_unique<ShardFeed>(job_->stream, backlog_, identity(), position_));
+  }
+  if (std::exchange(epoch_of_round_, position_.epoch) != position_.epoch) ++round_;
+  if (lockstep_) lockstep_->begin(round_, position_.step);
   running_->has_read = true;
   running_->pipeline = std::make_shared<Pipeline>(job_, std::move(reading), threads(), sharers());
 }
@@ -96,27 +117,42 @@ bool StreamLoader::prepare(Pass& /*pass*/) {
   return true;
 }
 
-std::optional<Batch> StreamLoader::accept(Delivery delivery, Pass& pass) {
-  const StreamStep& step = delivery.step.value();
-  const bool is_batch = step.kind == StreamStep::Kind::kBatch;
-  if (is_batch) {
-    pass.has_delivered = true;
+void StreamLoader::advance(const StreamStep& step) {
+  if (step.kind == StreamStep::Kind::kBatch) {
     ++position_.step;
     position_.dealt += job_->options.batch_size;
   }
+  if (can_repeat() && !step.arrivals.empty()) {
+    if (step.passed) position_.bookmark = {{step.passed->shard, *step.passed}};
+    position_.window = step.window;
+    position_.done = step.done;
+  }
+  // A live window cannot be made again, so the bookmark stays before all that is undelivered.
+  for (size_t i = 0; i < step.places.size(); ++i) unmarked_[step.arrivals[i]] = step.places[i];
+  if (unmarked_.empty()) return;
+  const auto end = unmarked_.lower_bound(backlog_->oldest_waiting());
+  for (auto one = unmarked_.begin(); one != end; one = unmarked_.erase(one))
+    position_.bookmark[one->second.shard] = one->second;
+}
+
+std::optional<Batch> StreamLoader::accept(Delivery delivery, Pass& pass) {
+  const StreamStep& step = delivery.step.value();
+  const bool is_batch = step.kind == StreamStep::Kind::kBatch;
   const std::optional<Error> damage =
-      is_batch ? damage_of(delivery, position_.dealt) : step.complaint;
+      is_batch ? damage_of(delivery, position_.dealt + job_->options.batch_size) : step.complaint;
   const bool is_delivered = is_batch && !damage && !delivery.is_rejected;
   backlog_->settle(step.arrivals,
                    is_delivered ? Backlog::Fate::kDelivered : Backlog::Fate::kDropped);
-  if (!step.arrivals.empty()) step.apply_to(position_, identity());
+  pass.has_delivered = pass.has_delivered || is_batch;
+  advance(step);
+  if (!is_batch && !step.is_forced) backlog_->settle_mark();
   if (damage) throw Error(*damage);
   if (is_delivered) count(delivery);
   if (is_batch) return std::move(delivery.batch);
 
-  backlog_->settle_end();
-  ++ended_passes_;
+  epoch_of_round_.reset();
   move_to(start_of(position_.epoch + 1));
+  if (step.is_forced && !can_repeat()) backlog_->waive_end();
   pass.has_ended = true;
   return std::nullopt;
 }

@@ -2,6 +2,7 @@
 
 #include "loader/loader_base.h"
 #include "stream/reading.h"
+#include "stream/shard_feed.h"
 
 namespace headrace {
 
@@ -30,19 +31,24 @@ class StreamLoader final : public LoaderBase {
   bool prepare(Pass& pass) override;
   std::optional<Batch> accept(Delivery delivery, Pass& pass) override;
   std::vector<std::string> other_warnings() override;
-  void on_close() override { lockstep_.reset(); }
+  void on_close() override;
 
   StreamIdentity identity() const;
   bool can_repeat() const { return !job_->stream->options().is_live(); }
   StreamPosition start_of(uint64_t epoch) const;
   void move_to(StreamPosition position);
   void start_pipeline();
+  void drop_feed();
+  void advance(const StreamStep& step);
 
   std::shared_ptr<Backlog> backlog_;
+  std::shared_ptr<ShardFeed> feed_;
   std::shared_ptr<Lockstep> lockstep_;
   StreamPosition start_;  // of passes over the current epoch, where they can be repeated
   StreamPosition position_;
-  uint64_t ended_passes_ = 0;
+  std::map<uint64_t, Place> unmarked_;  // delivered, while an earlier arrival is not
+  uint64_t round_ = 0;
+  std::optional<uint64_t> epoch_of_round_;
 };
 
 }  // namespace headrace

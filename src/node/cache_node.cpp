@@ -196,6 +196,8 @@ std::optional<std::string> CacheNode::answer(std::string_view route, std::string
   if (route == routes::kFree) return routes::encode_numbers(std::array{cache_->free(request)});
   if (route == routes::kKeep) {
     keep(request);
+  } else if (route == routes::kRelease) {
+    for (const CacheKey& key : routes::Find::decode(request).keys) cache_->release_kept(key);
   } else if (route == routes::kRules) {
     cache_->merge_rules(CacheRules::decode(request));
   } else {

@@ -12,20 +12,9 @@ constexpr uint64_t kFirstWindowBytes = 8 * kMiB;
 // Live samples wait no longer than this for their window to fill.
 constexpr std::chrono::seconds kLongestFilling{1};
 
-enum ReadingPurpose : uint8_t { kShardOrder = 31, kWindowOrder = 32 };
+constexpr uint64_t kWindowOrder = 32;
 
 }  // namespace
-
-void StreamStep::apply_to(StreamPosition& position, const StreamIdentity& identity) const {
-  for (const Place& place : passed) {
-    if (identity.kind == StreamIdentity::Kind::kShards) position.bookmark.clear();
-    position.bookmark[place.shard] = place;
-  }
-  // A live window cannot be made again, so a resumed loader begins it anew.
-  if (identity.kind != StreamIdentity::Kind::kShards) return;
-  position.window = window;
-  position.done = done;
-}
 
 Reading::Reading(std::shared_ptr<Stream> stream, std::shared_ptr<Backlog> backlog,
                  const Terms& terms, const StreamPosition& from, std::shared_ptr<Lockstep> lockstep)
@@ -37,29 +26,7 @@ Reading::Reading(std::shared_ptr<Stream> stream, std::shared_ptr<Backlog> backlo
       epoch_(from.epoch),
       step_(from.step),
       window_number_(from.window),
-      to_skip_(from.done) {
-  if (terms_.identity.kind == StreamIdentity::Kind::kLive) return;
-  std::optional<uint64_t> key;
-  if (terms_.identity.window_samples > 0)
-    key = derive_key({terms_.identity.seed, epoch_, kShardOrder});
-  shard_reader_.emplace(
-      "hr-shards",
-      [this, key, bookmark = from.bookmark] {
-        stream_->read_shards(*backlog_, terms_.identity.seat, key, bookmark);
-      },
-      [this](const Error& error) { backlog_->fail_with(error); });
-}
-
-Reading::~Reading() {
-  if (!shard_reader_) {
-    backlog_->give_back();
-    return;
-  }
-  shard_reader_->ask_to_stop();
-  backlog_->forget_all();  // which frees a reader that waits for room
-  shard_reader_.reset();
-  backlog_->forget_all();
-}
+      to_skip_(from.done) {}
 
 // False at the end of the pass, or at a complaint.
 bool Reading::take_more(size_t count, uint64_t bytes) {
@@ -67,7 +34,7 @@ bool Reading::take_more(size_t count, uint64_t bytes) {
   try {
     has_met_end_ = backlog_->take(count, bytes, filling_);
   } catch (const Error& error) {
-    if (shard_reader_ || error.kind() != ErrorKind::kData) throw;
+    if (error.kind() != ErrorKind::kData) throw;
     complaint_ = error;
   }
   if (before == 0) filling_since_ = Clock::now();
@@ -93,17 +60,16 @@ bool Reading::fill_window(uint64_t missing, const MayFill& may_fill) {
     const size_t before = filling_.size();
     if (!take_more(most - before, most_bytes - filling_bytes_) || is_full() || is_overdue()) break;
     if (filling_.size() > before) continue;
+    is_cut_short_ =
+        lockstep_ && terms_.last_batch == LastBatch::kDrop && lockstep_->has_run_dry(step_);
+    if (is_cut_short_) return false;
     if (may_fill(missing - std::min<uint64_t>(missing, before))) break;
     backlog_->wait_for(std::min(most - before, missing));
     check_interrupt();
   }
   if (filling_.empty()) return false;
 
-  for (const Arrival& arrival : filling_) {
-    if (!window_places_.empty() && window_places_.back().shard == arrival.place.shard)
-      window_places_.pop_back();
-    if (shard_reader_) window_places_.push_back(arrival.place);
-  }
+  window_end_ = filling_.back().place;
   Random random(
       derive_key({identity.seed, epoch_, identity.seat.rank, window_number_, kWindowOrder}));
   for (size_t left = filling_.size(); shuffles && left > 1; --left)
@@ -123,12 +89,14 @@ void Reading::deal_from_window(StreamStep& step) {
       skipped.push_back(window_.front().number);
     } else {
       step.arrivals.push_back(window_.front().number);
+      if (terms_.identity.kind == StreamIdentity::Kind::kFollowed)
+        step.places.push_back(window_.front().place);
       step.records.push_back(std::move(window_.front().record));
     }
   }
   if (!skipped.empty()) backlog_->settle(skipped, Backlog::Fate::kForgotten);
   if (!window_.empty()) return;
-  std::ranges::move(std::exchange(window_places_, {}), std::back_inserter(step.passed));
+  step.passed = window_end_;
   ++window_number_;
   done_ = 0;
 }
@@ -161,6 +129,7 @@ bool Reading::settle_short(StreamStep& step) {
 StreamStep Reading::next(const MayFill& may_fill) {
   StreamStep step{.number = step_};
   gather(step, may_fill);
+  if (is_cut_short_) return {.kind = StreamStep::Kind::kEnd, .is_forced = true};
   if (complaint_ && step.records.empty())
     return {.kind = StreamStep::Kind::kComplaint, .complaint = std::exchange(complaint_, {})};
   if (step.records.size() < terms_.batch_size) {
@@ -184,7 +153,7 @@ StreamStep Reading::next(const MayFill& may_fill) {
   if (lockstep_ && !is_dry_) {
     lockstep_->announce_step(step_, last_records_.empty() ? nullptr : last_records_.front());
     if (terms_.last_batch == LastBatch::kDrop && !lockstep_->has_everyone(step_))
-      return {.kind = StreamStep::Kind::kEnd};
+      return {.kind = StreamStep::Kind::kEnd, .is_forced = true};
   }
   ++step_;
   return step;

@@ -19,11 +19,11 @@ struct StreamStep {
   std::optional<Error> complaint;      // of a producer, after which the pass goes on
 
   // How it moves the position.
-  std::vector<Place> passed;
+  std::vector<Place> places;    // of the arrivals, in a followed folder
+  std::optional<Place> passed;  // where the window begins, in shards
   uint64_t window = 0;
   uint64_t done = 0;
-
-  void apply_to(StreamPosition& position, const StreamIdentity& identity) const;
+  bool is_forced = false;  // an end that comes from another rank
 };
 
 // Makes the steps of one pass from a position on, for one thread. What it has taken and nobody has
@@ -36,10 +36,10 @@ class Reading {
     LastBatch last_batch = LastBatch::kShrink;
   };
 
-  // `lockstep` is null where the rank is on its own.
+  // Shards need a ShardFeed from the same position. `lockstep` is null for a rank on its own.
   Reading(std::shared_ptr<Stream> stream, std::shared_ptr<Backlog> backlog, const Terms& terms,
           const StreamPosition& from, std::shared_ptr<Lockstep> lockstep);
-  ~Reading();
+  ~Reading() { backlog_->give_back(); }
 
   // It waits for a full batch, unless `may_fill` says that so many samples can be had elsewhere.
   // Open to interrupts. Not to be called after the end, or after it has thrown.
@@ -69,16 +69,16 @@ class Reading {
   uint64_t filling_bytes_ = 0;
   Clock::time_point filling_since_;
   std::deque<Arrival> window_;
-  std::vector<Place> window_places_;
+  Place window_end_;
   uint64_t window_number_;
   uint64_t done_ = 0;  // of the window
   uint64_t to_skip_;
 
   bool has_met_end_ = false;
   bool is_dry_ = false;
+  bool is_cut_short_ = false;
   std::optional<Error> complaint_;
   std::vector<RecordPointer> last_records_;
-  std::optional<StoppableThread> shard_reader_;
 };
 
 }  // namespace headrace

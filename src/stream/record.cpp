@@ -57,11 +57,8 @@ Record::Body Record::Body::of(std::string bytes) {
 }
 
 Record::Record(Origin origin, RawFields fields, Body body, uint64_t other_bytes)
-    : origin_(std::move(origin)),
-      fields_(std::move(fields)),
-      body_(std::move(body)),
-      other_bytes_(other_bytes) {
-  measure();
+    : origin_(std::move(origin)), fields_(std::move(fields)), body_(std::move(body)) {
+  measure(other_bytes);
 }
 
 Record::Record(Origin origin, const Error& damage)
@@ -87,17 +84,19 @@ Record::Record(Body encoded) : body_(std::move(encoded)) {
   measure();
 }
 
-void Record::measure() {
+void Record::measure(uint64_t other_bytes) {
   constexpr uint64_t kBookkeeping = 384;  // in the allocator, and in a backlog or a buffer
-  bytes_ = sizeof(Record) + kBookkeeping + origin_.place.size() + origin_.key.size() +
-           damage_.size() + body_.bytes.size() + other_bytes_ +
-           fields_.capacity() * sizeof(RawField);
+  constexpr uint64_t kWeightOfAField = 192;
+  uint64_t content = body_.bytes.size() + other_bytes;
   for (const RawField& field : fields_) {
     if (const auto* integers = std::get_if<RawField::Integers>(&field.value))
-      bytes_ += bytes_in(*integers).size();
+      content += bytes_in(*integers).size();
     if (const auto* floats = std::get_if<RawField::Floats>(&field.value))
-      bytes_ += bytes_in(*floats).size();
+      content += bytes_in(*floats).size();
   }
+  weight_ = content + kKiB + fields_.size() * kWeightOfAField;
+  bytes_ = content + sizeof(Record) + kBookkeeping + origin_.place.size() + origin_.key.size() +
+           damage_.size() + fields_.capacity() * sizeof(RawField);
 }
 
 RecordPointer Record::copy_of(const Origin& origin, const RawFields& fields,

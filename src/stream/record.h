@@ -56,11 +56,11 @@ class Record {
   // Of memory.
   uint64_t bytes() const { return bytes_; }
   // Nearly that, but the same wherever the sample is stored, so that an order may depend on it.
-  uint64_t weight() const { return body_.bytes.size() + other_bytes_ + kKiB; }
+  uint64_t weight() const { return weight_; }
   std::string name() const;
 
  private:
-  void measure();
+  void measure(uint64_t other_bytes = 0);
 
   Origin origin_;
   RawFields fields_;
@@ -68,7 +68,7 @@ class Record {
   std::string damage_;
   std::string_view seek_tables_;
   std::string_view content_;  // of a packed one
-  uint64_t other_bytes_ = 0;
+  uint64_t weight_ = 0;
   uint64_t bytes_ = 0;
 };
 

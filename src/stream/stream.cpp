@@ -98,20 +98,22 @@ bool Stream::begin_items() {
   return !backlog_->awaits_end() && !std::exchange(has_begun_items_, true);
 }
 
-void Stream::end_items() {
+bool Stream::end_items() {
+  items_ = 0;
   const std::lock_guard lock(mutex_);
-  backlog_->end();
-  has_begun_items_ = false;
+  has_begun_items_ = !backlog_->end();
+  return !has_begun_items_;
 }
 
-Record::Origin Stream::next_origin() const {
-  const uint64_t number = backlog()->next_number();
+Record::Origin Stream::next_origin() {
+  const uint64_t number = items_++;
   return {options_.name, std::to_string(number), number};
 }
 
 void Stream::push(const RawFields& fields) {
   RecordPointer record = Record::copy_of(next_origin(), fields);
   if (record->bytes() > kLargestRecord) {
+    --items_;
     push_damaged(
         {ErrorKind::kData, fmt::format("it has {}, and a stream takes at most {}",
                                        format_size(record->bytes()), format_size(kLargestRecord))});

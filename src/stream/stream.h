@@ -33,7 +33,8 @@ class Stream {
 
   // Whether a pass over the items is due: none is under way, and the last has been delivered.
   bool begin_items();
-  void end_items();
+  // False where the pass is over already, so that they are needed anew at once.
+  bool end_items();
   // Between the two, from one thread. They block as the backlog does.
   void push(const RawFields& fields);
   void push_damaged(const Error& damage);
@@ -41,13 +42,14 @@ class Stream {
   void close();
 
  private:
-  Record::Origin next_origin() const;
+  Record::Origin next_origin();
 
   const StreamOptions options_;
   HomeProcess home_;
   std::optional<ShardSet> shards_;
   std::optional<FollowedFolders> followed_;
   std::string address_;
+  uint64_t items_ = 0;  // of this pass; their thread's alone
 
   mutable std::mutex mutex_;
   std::shared_ptr<Backlog> backlog_;

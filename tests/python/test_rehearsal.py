@@ -289,3 +289,23 @@ def test_map_sees_the_rehearsed_samples_too():
 def test_wrong_calls_say_what_is_wrong(make, message):
     with pytest.raises(hr.UsageError, match=message):
         make()
+
+
+def test_ranks_that_see_every_sample_in_time_keep_different_ones(tmp_path):
+    dataset = hr.Dataset(write_numbered(tmp_path, [400]))
+    for rank in range(4):
+        rehearsal = hr.Rehearsal(80, 0, policy="reservoir")
+        options = {"rank": rank, "world_size": 4, "shuffle": True, "rehearsal": rehearsal}
+        loader = hr.Loader(dataset, 50, fields=NUMBERS, **options)
+        assert len([batch for _ in range(15) for batch in loader]) == 30
+        rehearsal.save(tmp_path / "saved")
+    whole = hr.Rehearsal(80, 0, policy="reservoir")
+    whole.load(tmp_path / "saved")
+    assert len(whole) >= 68
+
+
+def test_a_second_pass_over_a_list_takes_no_more_room():
+    rehearsal = hr.Rehearsal(1000, 1, policy="reservoir")
+    loader = hr.Loader(hr.Stream(list(items(100))), 10, rehearsal=rehearsal)
+    assert len([*loader, *loader]) == 20
+    assert len(rehearsal) == 100

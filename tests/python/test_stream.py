@@ -351,3 +351,38 @@ def test_a_forked_child_is_refused_and_the_parent_goes_on():
 def test_wrong_calls_say_what_is_wrong(make, message):
     with pytest.raises(hr.UsageError, match=message):
         make()
+
+
+def test_what_close_has_spilled_is_not_delivered_as_well(tmp_path):
+    stream = hr.Stream(items(100), overflow="spill", spill=tmp_path)
+    batches = iter(hr.Loader(stream, 10, fields=NUMBERS))
+    next(batches)
+    wait_for(stream, received=100)
+    stream.close()
+    with pytest.raises(hr.UsageError, match="the stream is closed"):
+        next(batches)
+    stream = hr.Stream([], overflow="spill", spill=tmp_path)
+    assert numbers(hr.Loader(stream, 10, fields=NUMBERS)) == list(range(10, 100))
+
+
+def test_a_failure_that_was_prefetched_outlasts_a_new_epoch():
+    stream = hr.Stream({"cls": 1 // (20 - n)} for n in range(99))
+    loader = hr.Loader(stream, 10, fields=NUMBERS)
+    take(loader, 1)
+    time.sleep(0.1)
+    loader.set_epoch(1)
+    with pytest.raises(hr.DataError, match="ZeroDivisionError"):
+        list(loader)
+
+
+def test_idle_ends_a_pass_that_rehearsal_keeps_filling():
+    source = itertools.chain(items(8), iter(threading.Event().wait, 0))
+    stream = hr.Stream(source, underflow="rehearse", idle=0.3)
+    loader = hr.Loader(stream, 4, fields=NUMBERS, rehearsal=hr.Rehearsal(8, 0), prefetch=1)
+    assert set(numbers(loader)) == set(range(8))
+
+
+def test_samples_of_many_fields_are_shuffled_within_the_buffer():
+    stream = hr.Stream(({f"f{i}": n for i in range(100)} for n in range(2000)), buffer="3MiB")
+    assert sum(1 for _ in hr.Loader(stream, 10, shuffle=True)) == 200
+    assert stream.stats()["peak_buffered_bytes"] < (3 << 20) + 30_000

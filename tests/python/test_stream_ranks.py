@@ -50,6 +50,11 @@ def test_ranks_that_run_dry_pad_until_all_end_together(healthy, scene, counts, s
 def test_with_drop_all_end_with_the_first_and_the_rest_waits(healthy):
     assert [[one["steps"] for one in passes] for passes in healthy["drop"]] == [[2, 2]] * 3
     assert [one["fresh"][0] for one in healthy["drop"][2]] == [200, 208]
+    assert healthy["stalled"] == [5] * 3
+
+
+def test_an_epoch_that_was_broken_off_does_not_end_the_next(healthy):
+    assert healthy["broken off"] == [healthy["broken off"][0]] * 3
 
 
 def test_shards_give_each_sample_once_in_equal_steps(healthy):

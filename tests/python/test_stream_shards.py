@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import tarfile
+import time
 
 import pytest
 
@@ -269,3 +270,35 @@ def test_a_followed_prefix_deals_numbered_shards_round_the_ranks(cloud):
     assert [numbers(take(batches, 4)) for batches in passes] == [[0, 1, 4, 5], [2, 3, 6, 7]]
     with pytest.raises(hr.UsageError, match="rank=0"):
         ranks[1][1].load_state_dict(ranks[0][1].state_dict())
+
+
+def test_short_epochs_over_a_shuffled_folder_repeat_nothing_and_move_the_state(tmp_path):
+    write_numbered(tmp_path, [100] * 4)
+    stream = hr.Stream(tmp_path, follow=True, shuffle_buffer=50)
+    loader, seen = hr.Loader(stream, 10, fields=NUMBERS, shuffle=True), []
+    for epoch in range(10):
+        loader.set_epoch(epoch)
+        seen += numbers(take(loader, 3))
+    assert len(set(seen)) == 300
+    resumed = hr.Loader(hr.Stream(tmp_path, follow=True, idle=0.5), 10, fields=NUMBERS)
+    resumed.load_state_dict(loader.state_dict())
+    assert numbers(resumed) == list(range(min(set(range(400)) - set(seen)), 400))
+    wait_for(stream, received=400)
+    stream.end()
+    loader.set_epoch(10)
+    assert sorted(seen + numbers(loader)) == list(range(400))
+
+
+def test_a_followed_shard_that_is_replaced_is_read_anew_and_one_that_is_touched_is_not(
+    tmp_path, caplog
+):
+    stream, loader = follow(tmp_path)
+    batches = iter(loader)
+    for first, count, received in ((10, 3, 3), (20, 3, 6), (20, 3, 6), (30, 5, 11), (40, 1, 12)):
+        (tmp_path / ".new").write_bytes(shard_bytes("jsonl", first, count))
+        (tmp_path / ".new").rename(tmp_path / "a.jsonl")
+        time.sleep(0.05)
+        wait_for(stream, received=received)
+    stream.end()
+    assert numbers(batches) == [10, 11, 12, 20, 21, 22, 30, 31, 32, 33, 34, 40]
+    assert caplog.text.count("has been replaced") == 3

@@ -1,11 +1,13 @@
 """One of three ranks in a real process group. It prints what each scene has shown it, as JSON."""
 
+import itertools
 import json
 import logging
 import os
 import signal
 import socket
 import sys
+import threading
 import time
 
 import torch
@@ -13,7 +15,7 @@ import torch.distributed as dist
 
 import headrace as hr
 from samples import NUMBERS
-from streams import items, wait_until
+from streams import items, take, wait_until
 
 FIELDS = NUMBERS | {"valid": hr.Valid(), "old": hr.Rehearsed()}
 
@@ -36,6 +38,27 @@ def uneven(rank, counts, synchronised=True, **options):
     stream = hr.Stream(list(items(counts[rank], first=100 * rank)))
     with hr.Loader(stream, 4, fields=FIELDS, **options) as loader:
         return [summary(in_step(loader) if synchronised else loader) for _ in range(2)]
+
+
+def stalled(rank):
+    """With "drop", a rank whose producer has gone silent ends with the one that has finished."""
+    silence = iter(threading.Event().wait, 0) if rank else ()
+    stream = hr.Stream(itertools.chain(items(20 + rank), silence))
+    with hr.Loader(stream, 4, fields=FIELDS, last_batch="drop") as loader:
+        return summary(in_step(loader))["steps"]
+
+
+def broken_off(rank, folder):
+    """The ranks leave an epoch near its end, and begin the next at different times."""
+    with hr.Loader(hr.Stream(folder), 1, fields=FIELDS, shuffle=True) as loader:
+        steps = []
+        for epoch in range(0, 8, 2):
+            loader.set_epoch(epoch)
+            take(in_step(loader), 40)
+            time.sleep(0.05 * rank)
+            loader.set_epoch(epoch + 1)
+            steps.append(summary(in_step(loader))["steps"])
+    return steps
 
 
 def shards(folder):
@@ -99,8 +122,10 @@ def main(rank, folder, scene):
         results = {
             "shrink": uneven(rank, (22, 5, 0)),
             "apart": uneven(rank, (3, 40, 17), synchronised=False),
-            "drop": uneven(rank, (22, 9, 30), last_batch="drop"),
+            "drop": uneven(rank, (10, 9, 30), last_batch="drop"),
             "shards": shards(f"{folder}/shards"),
+            "stalled": stalled(rank),
+            "broken off": broken_off(rank, f"{folder}/shards"),
             "classes": disjoint_classes(rank),
             "scores": scores_travel(rank),
             "stranger": stranger(),

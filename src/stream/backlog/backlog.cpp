@@ -126,10 +126,12 @@ void Backlog::note_usage() {
       std::max(stats_.peak_buffered_bytes, taken_bytes_ + queued_bytes_ + outgoing_bytes_);
 }
 
-void Backlog::end() {
+bool Backlog::end() {
   const std::lock_guard lock(mutex_);
+  if (std::exchange(is_end_waived_, false)) return false;
   marks_.push_back({next_number_});
   taker_wake_.notify_one();
+  return true;
 }
 
 void Backlog::fail_with(const Error& error) {
@@ -162,13 +164,20 @@ void Backlog::note_warning(std::string message) {
 
 // The taker
 
+void Backlog::require_open() const {
+  if (is_closed_) fail(ErrorKind::kUsage, "the stream is closed");
+}
+
+uint64_t Backlog::next_to_take() const {
+  return !queue_.empty()      ? queue_.begin()->first
+         : !shelved_.empty()  ? shelved_.front().first
+         : !outgoing_.empty() ? outgoing_.begin()->first
+                              : next_number_;
+}
+
 const Backlog::Mark* Backlog::due_mark() const {
-  if (marks_.empty()) return nullptr;
-  const uint64_t next = !queue_.empty()      ? queue_.begin()->first
-                        : !shelved_.empty()  ? shelved_.front().first
-                        : !outgoing_.empty() ? outgoing_.begin()->first
-                                             : UINT64_MAX;
-  return marks_.front().number <= next ? &marks_.front() : nullptr;
+  const bool is_due = taken_marks_ < marks_.size() && marks_[taken_marks_].number <= next_to_take();
+  return is_due ? &marks_[taken_marks_] : nullptr;
 }
 
 bool Backlog::has_news(size_t count) const {
@@ -183,8 +192,6 @@ void Backlog::wait_for(size_t count) {
   taker_wake_.wait_for(lock, kInterruptInterval, [&] { return has_news(count); });
   wanted_ = 0;
   is_nudged_ = false;
-  if (is_closed_) fail(ErrorKind::kUsage, "the stream is closed");
-  end_if_idle();
 }
 
 void Backlog::end_if_idle() {
@@ -203,12 +210,17 @@ void Backlog::nudge() {
 
 bool Backlog::take(size_t count, uint64_t weight, std::vector<Arrival>& into) {
   const std::lock_guard lock(mutex_);
-  if (is_closed_) fail(ErrorKind::kUsage, "the stream is closed");
+  require_open();
+  end_if_idle();
   if (const Mark* mark = due_mark()) {
-    if (!mark->failure) return is_end_taken_ = true;
-    const Error failure = *mark->failure;
-    marks_.pop_front();
-    throw Error(failure);
+    const std::optional<Error> failure = mark->failure;
+    if (failure && failure->kind() != ErrorKind::kData) {
+      marks_.erase(marks_.begin() + static_cast<ptrdiff_t>(taken_marks_));
+    } else {
+      ++taken_marks_;
+    }
+    if (failure) throw Error(*failure);
+    return true;
   }
   for (uint64_t sum = 0; count > 0 && sum < weight && !queue_.empty() && due_mark() == nullptr;
        --count) {
@@ -231,9 +243,10 @@ bool Backlog::take(size_t count, uint64_t weight, std::vector<Arrival>& into) {
 void Backlog::settle(std::span<const uint64_t> numbers, Fate fate) {
   std::vector<Entries::node_type> settled;  // freed without the lock
   const std::lock_guard lock(mutex_);
+  require_open();
   for (const uint64_t number : numbers) {
     auto node = taken_.extract(number);
-    if (node.empty()) continue;  // it has been closed
+    if (node.empty()) continue;  // it has been forgotten
     taken_bytes_ -= node.mapped().record->bytes();
     if (const std::optional<uint64_t> first = node.mapped().segment;
         first && --open_segments_.at(*first).unsettled == 0)
@@ -251,11 +264,25 @@ void Backlog::settle(std::span<const uint64_t> numbers, Fate fate) {
     spiller_wake_.notify_one();
 }
 
-void Backlog::settle_end() {
+void Backlog::settle_mark() {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(is_end_taken_, false)) return;
+  if (taken_marks_ == 0) return;
+  --taken_marks_;
   marks_.pop_front();
   quiet_since_.reset();
+}
+
+void Backlog::waive_end() {
+  const std::lock_guard lock(mutex_);
+  const auto end = std::ranges::find_if(marks_, [](const Mark& mark) { return !mark.failure; });
+  is_end_waived_ = end == marks_.end();
+  if (!is_end_waived_) marks_.erase(end);
+  quiet_since_.reset();
+}
+
+uint64_t Backlog::oldest_waiting() const {
+  const std::lock_guard lock(mutex_);
+  return taken_.empty() ? next_to_take() : taken_.begin()->first;
 }
 
 bool Backlog::awaits_end() const {
@@ -269,7 +296,7 @@ void Backlog::give_back() {
     lots_.emplace(lot_of(entry->first), entry->first);
   queue_.merge(taken_);
   queued_bytes_ += std::exchange(taken_bytes_, 0);
-  is_end_taken_ = false;
+  taken_marks_ = 0;
 }
 
 void Backlog::forget_all() {
@@ -280,7 +307,8 @@ void Backlog::forget_all() {
   lots_.clear();
   marks_.clear();
   taken_bytes_ = queued_bytes_ = 0;
-  is_end_taken_ = false;
+  taken_marks_ = 0;
+  is_end_waived_ = false;
   quiet_since_.reset();
   room_wake_.notify_one();
 }

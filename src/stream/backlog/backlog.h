@@ -32,9 +32,9 @@ class Backlog {
   // For the source. After close(), push() throws kCancelled.
   uint64_t next_number() const;
   void push(RecordPointer record, const Place& place = {});
-  // A pass ends behind what has been pushed.
-  void end();
-  // Is thrown by take(), behind what has been pushed.
+  // A pass ends behind what has been pushed. False where that end has been waived.
+  bool end();
+  // Is thrown by take(), behind what has been pushed. One of kData must then be settled.
   void fail_with(const Error& error);
   void report(Incident incident, std::string message, uint64_t count = 1);
   void warn(std::string message);
@@ -47,9 +47,14 @@ class Backlog {
   bool take(size_t count, uint64_t weight, std::vector<Arrival>& into);
 
   enum class Fate : uint8_t { kDelivered, kDropped, kForgotten };
+  // Throws kUsage once it is closed, since they may have been spilled for the next run.
   void settle(std::span<const uint64_t> numbers, Fate fate);
-  // The end that was taken has been delivered.
-  void settle_end();
+  // The first end or failure that was taken has been delivered.
+  void settle_mark();
+  // The pass has ended before its end, which must not end the next one.
+  void waive_end();
+  // All samples before this number are settled.
+  uint64_t oldest_waiting() const;
   bool awaits_end() const;
   // All that is taken and not settled is to be taken again.
   void give_back();
@@ -91,6 +96,8 @@ class Backlog {
   const Mark* due_mark() const;
   bool has_news(size_t count) const;
   void end_if_idle();
+  void require_open() const;
+  uint64_t next_to_take() const;
   template <typename Predicate>
   void block_until(std::unique_lock<std::mutex>& lock, const Predicate& is_ready);
 
@@ -133,10 +140,13 @@ class Backlog {
   Clock::time_point outgoing_since_;
   std::map<uint64_t, OpenSegment> open_segments_;  // read back, and not settled
   std::vector<Segment> spent_segments_;
+  std::vector<Segment> unremoved_segments_;  // tried again at the close
+  bool has_read_last_ = false;
   std::set<std::pair<uint64_t, uint64_t>> lots_;  // of the queue, with the numbers
 
   std::deque<Mark> marks_;
-  bool is_end_taken_ = false;
+  size_t taken_marks_ = 0;
+  bool is_end_waived_ = false;
   std::optional<Clock::time_point> quiet_since_;
 
   StreamStats stats_;

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "base/hash.h"
 #include "base/host.h"
@@ -111,18 +112,21 @@ class ClusterShelf final : public Shelf {
   }
 
   std::string put(const Segment& segment, std::string bytes) override {
+    clear_failed_slots();
     uint64_t slot = 0;
     for (auto used = used_.begin(); used != used_.end() && *used == slot; ++used) ++slot;
     std::string name = std::to_string(slot);
     const uint64_t size = bytes.size();
+    used_.insert(slot);
+    unfinished_ = slot;
     // A node that was away when the slot was emptied still holds what it had.
-    if (holding_of(name).size > 0) cluster_.free(join_path(url_, name));
-    cluster_.keep(key_of(name), join_path(url_, name), std::move(bytes), plan_);
+    if (holding_of(name).size > 0) cluster_.release(key_of(name));
+    cluster_.keep(key_of(name), url_, std::move(bytes), plan_);
     cluster_.flush();
     const ClusterClient::Holding holding = holding_of(name);
     if (holding.size != size || found_in(slot, holding).first != segment.first)
       fail(ErrorKind::kFull, "its nodes have no spare room for {}, or are down", format_size(size));
-    used_.insert(slot);
+    unfinished_.reset();
     return name;
   }
 
@@ -133,7 +137,7 @@ class ClusterShelf final : public Shelf {
   }
 
   void remove(const Segment& segment) override {
-    cluster_.free(join_path(url_, segment.name));
+    cluster_.release(key_of(segment.name));
     used_.erase(parse_number<uint64_t>(segment.name).value());
   }
 
@@ -142,6 +146,18 @@ class ClusterShelf final : public Shelf {
  private:
   CacheKey key_of(std::string_view slot) const {
     return CacheKey::of_recipe(join_path(url_, slot));
+  }
+
+  // A slot whose put has failed rests for a while, since its node may still be writing it.
+  void clear_failed_slots() {
+    constexpr std::chrono::seconds kRest{10};
+    for (; !resting_.empty() && resting_.front().second + kRest < Clock::now();
+         resting_.pop_front())
+      used_.erase(resting_.front().first);
+    if (!unfinished_) return;
+    cluster_.release(key_of(std::to_string(*unfinished_)));
+    resting_.emplace_back(*unfinished_, Clock::now());
+    unfinished_.reset();
   }
 
   ClusterClient::Holding holding_of(std::string_view slot) {
@@ -167,6 +183,8 @@ class ClusterShelf final : public Shelf {
   std::string title_;
   ShelfLock lock_;
   std::set<uint64_t> used_;
+  std::optional<uint64_t> unfinished_;
+  std::deque<std::pair<uint64_t, Clock::time_point>> resting_;
 };
 
 }  // namespace

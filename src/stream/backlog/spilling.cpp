@@ -67,7 +67,11 @@ bool Backlog::spill_some(std::unique_lock<std::mutex>& lock) {
   const bool must_write =
       !outgoing_.empty() && (outgoing_bytes_ >= segment_bytes() || is_blocked_ ||
                              Clock::now() >= outgoing_since_ + kLongestUnwritten);
-  if (may_read) {
+  // Reads and writes take turns, so that neither the trainer nor the producer waits for long.
+  if (!spent_segments_.empty()) {
+    remove_segment(lock);
+  } else if (may_read && !(must_write && has_read_last_)) {
+    has_read_last_ = true;
     read_segment(lock);
   } else if (shelved_.empty() && !outgoing_.empty() &&
              has_room_for(outgoing_.begin()->second.record->bytes())) {
@@ -76,9 +80,8 @@ bool Backlog::spill_some(std::unique_lock<std::mutex>& lock) {
     enqueue(node.key(), std::move(node.mapped()));
     taker_wake_.notify_one();
     room_wake_.notify_one();
-  } else if (!spent_segments_.empty()) {
-    remove_segment(lock);
   } else if (must_write) {
+    has_read_last_ = false;
     write_segment(lock, outgoing_);
   } else {
     return false;
@@ -157,11 +160,12 @@ void Backlog::read_segment(std::unique_lock<std::mutex>& lock) {
 }
 
 void Backlog::remove_segment(std::unique_lock<std::mutex>& lock) {
-  const Segment segment = spent_segments_.front();
+  const Segment segment = unremoved_segments_.emplace_back(std::move(spent_segments_.back()));
+  spent_segments_.pop_back();
   lock.unlock();
   shelf_->remove(segment);
   lock.lock();
-  spent_segments_.erase(spent_segments_.begin());
+  unremoved_segments_.pop_back();
 }
 
 // So that the next run delivers exactly what this one has not.
@@ -185,6 +189,7 @@ void Backlog::spill_everything() {
     throw error.within(fmt::format("the stream {} cannot spill its last {} samples to {}", name_,
                                    outgoing_.size(), shelf_->url()));
   }
+  std::ranges::move(std::exchange(unremoved_segments_, {}), std::back_inserter(spent_segments_));
   while (!spent_segments_.empty()) remove_segment(lock);
   lock.unlock();
   shelf_.reset();

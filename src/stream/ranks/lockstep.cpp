@@ -1,5 +1,7 @@
 #include "stream/ranks/lockstep.h"
 
+#include <algorithm>
+
 #include "base/interrupt.h"
 
 namespace headrace {
@@ -7,6 +9,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kLongestHeldAnswer{200};
 constexpr std::chrono::milliseconds kBetweenLooksForCards{5};
+constexpr std::chrono::seconds kBeforeAskingTheLost{30};
 
 }  // namespace
 
@@ -20,7 +23,7 @@ Lockstep::Status Lockstep::Status::read(ByteReader& in) {
 
 Lockstep::Lockstep(const Seat& seat, const std::string& host)
     : latest_rounds_(seat.world_size),
-      is_lost_(seat.world_size),
+      lost_until_(seat.world_size),
       peers_(seat, host,
              [this](uint64_t rank, std::string_view request) { return answer(rank, request); }) {}
 
@@ -46,12 +49,12 @@ void Lockstep::announce_dry() {
     own_.is_dry = true;
     moved_.notify_all();
   }
-  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) exchange(rank, std::nullopt, false);
+  for (uint64_t rank = 0; rank < lost_until_.size(); ++rank) exchange(rank, std::nullopt, false);
 }
 
 // It needs the lock. An answer may be older than a request that came before it.
 void Lockstep::note(uint64_t rank, const Status& status) {
-  is_lost_[rank] = false;
+  lost_until_[rank] = {};
   latest_rounds_[rank] = std::max(latest_rounds_[rank], status.round);
   if (status.round < own_.round) return;
   Status& known = heard_[{status.round, rank}];
@@ -79,7 +82,7 @@ RecordPointer Lockstep::exchange(uint64_t rank, std::optional<uint64_t> awaited_
   if (rank == peers_.seat().rank) return nullptr;
   while (!peers_.is_introduced(rank)) interruptible_sleep(kBetweenLooksForCards);
   std::unique_lock lock(mutex_);
-  if (is_lost_[rank]) return nullptr;
+  if (Clock::now() < lost_until_[rank]) return nullptr;
   ByteWriter request;
   own_.write(request);
   request.number(awaited_step ? *awaited_step + 1 : 0);
@@ -96,7 +99,7 @@ RecordPointer Lockstep::exchange(uint64_t rank, std::optional<uint64_t> awaited_
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::kNetwork) throw;
     if (!lock.owns_lock()) lock.lock();
-    is_lost_[rank] = true;
+    lost_until_[rank] = Clock::now() + kBeforeAskingTheLost;
     const auto known = heard_.find({own_.round, rank});
     if (known == heard_.end() || !known->second.is_dry) {
       warnings_.push_back(
@@ -113,7 +116,7 @@ std::optional<bool> Lockstep::has_step(uint64_t rank, uint64_t step) {
     if (const auto known = heard_.find({own_.round, rank});
         known != heard_.end() && known->second.tells_of(own_.round, step))
       return known->second.steps > step;
-    if (is_lost_[rank] || latest_rounds_[rank] > own_.round) break;
+    if (Clock::now() < lost_until_[rank] || latest_rounds_[rank] > own_.round) break;
     lock.unlock();
     exchange(rank, step, false);
     check_interrupt();
@@ -122,21 +125,28 @@ std::optional<bool> Lockstep::has_step(uint64_t rank, uint64_t step) {
 }
 
 bool Lockstep::has_anyone(uint64_t step) {
-  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) {
+  for (uint64_t rank = 0; rank < lost_until_.size(); ++rank) {
     if (has_step(rank, step).value_or(false)) return true;
   }
   return false;
 }
 
 bool Lockstep::has_everyone(uint64_t step) {
-  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) {
+  for (uint64_t rank = 0; rank < lost_until_.size(); ++rank) {
     if (!has_step(rank, step).value_or(true)) return false;
   }
   return true;
 }
 
+bool Lockstep::has_run_dry(uint64_t step) {
+  const std::lock_guard lock(mutex_);
+  return std::any_of(
+      heard_.lower_bound({own_.round, 0}), heard_.lower_bound({own_.round + 1, 0}),
+      [&](const auto& one) { return one.second.is_dry && one.second.steps <= step; });
+}
+
 RecordPointer Lockstep::borrow_sample() {
-  for (uint64_t rank = 0; rank < is_lost_.size(); ++rank) {
+  for (uint64_t rank = 0; rank < lost_until_.size(); ++rank) {
     if (RecordPointer sample = exchange(rank, std::nullopt, true)) return sample;
   }
   return nullptr;

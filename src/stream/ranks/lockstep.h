@@ -17,7 +17,7 @@ class Lockstep {
 
   Peers& peers() { return peers_; }
 
-  // `round` counts the passes that have ended.
+  // `round` counts the passes that were begun, but for restarts.
   void begin(uint64_t round, uint64_t step);
   // This rank has samples for that step, such as this one.
   void announce_step(uint64_t step, RecordPointer sample);
@@ -27,6 +27,8 @@ class Lockstep {
   // Whether one or each of the other ranks has samples for that step.
   bool has_anyone(uint64_t step);
   bool has_everyone(uint64_t step);
+  // Whether one has told that it has none. It does not ask.
+  bool has_run_dry(uint64_t step);
 
   // For a rank that must pad and has nothing to repeat. Null where nobody has one.
   RecordPointer borrow_sample();
@@ -57,7 +59,7 @@ class Lockstep {
   RecordPointer sample_;
   std::map<std::pair<uint64_t, uint64_t>, Status> heard_;  // by round and rank
   std::vector<uint64_t> latest_rounds_;
-  std::vector<bool> is_lost_;
+  std::vector<Clock::time_point> lost_until_;
   std::vector<std::string> warnings_;
   Peers peers_;
 };

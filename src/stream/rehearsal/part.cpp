@@ -50,6 +50,12 @@ uint64_t Part::worst(Random& random) const {
   return groups_.at(group_sizes_.rbegin()->second).rbegin()->second;
 }
 
+void Part::set_seed(uint64_t seed) {
+  if (std::exchange(seed_, seed) == seed) return;
+  for (auto& [label, lots] : groups_) lots.clear();
+  for (const Held& held : held_) groups_[held.label].emplace(lot_of(held.id, held.score), held.id);
+}
+
 void Part::set_limits(uint64_t samples, uint64_t bytes, Random& random) {
   most_samples_ = samples;
   most_bytes_ = bytes;

@@ -31,8 +31,9 @@ class Part {
     double score = 1;
   };
 
-  Part(RehearsalPolicy policy, uint64_t seed) : policy_(policy), seed_(seed) {}
+  explicit Part(RehearsalPolicy policy) : policy_(policy) {}
 
+  void set_seed(uint64_t seed);
   void set_limits(uint64_t samples, uint64_t bytes, Random& random);
 
   // Whether it holds the sample now. Without a score, that is the mean.
@@ -58,7 +59,7 @@ class Part {
   void change_group(uint64_t label, const Change& change);
 
   RehearsalPolicy policy_;
-  uint64_t seed_;
+  uint64_t seed_ = 0;
   uint64_t most_samples_ = 0;
   uint64_t most_bytes_ = 0;
   uint64_t bytes_ = 0;

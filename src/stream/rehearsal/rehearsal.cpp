@@ -39,7 +39,7 @@ std::optional<OwnFolder> store_of(const RehearsalOptions& options) {
 Rehearsal::Rehearsal(RehearsalOptions options)
     : options_(std::move(options)),
       vault_(options_.memory.value_or(kMemoryBesideStore), store_of(options_)),
-      part_(options_.policy, options_.seed) {
+      part_(options_.policy) {
   limit(part_);
 }
 
@@ -50,6 +50,8 @@ uint64_t Rehearsal::memory() const {
 
 void Rehearsal::limit(Part& part) {
   Random random(derive_key({options_.seed, seat_.rank, turns_}));
+  // Over the epochs each rank sees every sample, and with the same lots all would keep the same.
+  part.set_seed(derive_key({options_.seed, seat_.rank}));
   const uint64_t capacity = is_closed_ ? 0 : options_.capacity;
   part.set_limits((capacity + seat_.world_size - 1 - seat_.rank) / seat_.world_size,
                   options_.store.empty() ? memory() : UINT64_MAX, random);

@@ -116,7 +116,7 @@ void Rehearsal::load(const std::string& folder_url) {
   home_.require("a rehearsal buffer");
   const OwnFolder folder(folder_url, options_.storage_options);
   SavedParts saved = parts_in(folder);
-  Part loaded(options_.policy, options_.seed);
+  Part loaded(options_.policy);
   std::unique_lock lock(mutex_);
   limit(loaded);
   const Seat seat = seat_;

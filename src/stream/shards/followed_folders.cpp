@@ -45,8 +45,25 @@ bool is_named_like_a_shard(std::string_view name, bool takes_any_ending) {
 struct FollowedFolders::Visit {
   Place place;
   Object seen;
+  uint64_t head_bytes = 0;  // by whose hash a file that has grown is told from another
+  uint64_t head_hash = 0;
   std::optional<Error> trouble;  // not told yet
   Clock::time_point troubled_since;
+
+  // Without a head, it was read before a resume, and only its size is known.
+  bool is_replaced_by(const StreamShard& shard) {
+    constexpr uint64_t kHead = 16 * kKiB;
+    const uint64_t size = shard.object.size;
+    const std::string head = read_now(*shard.store, shard.object, 0, std::min(size, kHead));
+    const bool is_other =
+        size < std::max(seen.size, place.whole_size) ||
+        (head_bytes > 0 ? hash_bytes(std::string_view(head).substr(0, head_bytes)) != head_hash
+                        : size == place.whole_size);
+    // A tar that is appended to overwrites the zeros at its end.
+    head_bytes = head.find_last_not_of('\0') + 1;
+    head_hash = hash_bytes(std::string_view(head).substr(0, head_bytes));
+    return is_other && place.samples > 0;
+  }
 };
 
 FollowedFolders::FollowedFolders(const StreamOptions& options)
@@ -86,17 +103,20 @@ std::vector<StreamShard> FollowedFolders::list() const {
 bool FollowedFolders::visit(Backlog& backlog, const StreamShard& shard, Visit& known) const {
   const uint64_t before = known.place.samples;
   const std::string url = shard.store->url(shard.object.path);
-  if (known.seen == shard.object || known.place.whole_size == shard.object.size) {
+  if (known.seen.path.empty() && known.place.whole_size == shard.object.size)
+    known.seen = shard.object;
+  if (known.seen == shard.object) {
     if (known.trouble && Clock::now() - known.troubled_since > kQuietTrouble)
       backlog.report(Incident::kMalformed, std::exchange(known.trouble, {}).value().what());
     return false;
   }
   known.trouble.reset();
-  if (shard.object.size < std::max(known.seen.size, known.place.whole_size)) {
-    backlog.warn(fmt::format("{} has shrunk, so it is read again from its start", url));
-    known.place = {known.place.shard};
-  }
   try {
+    if (known.is_replaced_by(shard)) {
+      backlog.warn(fmt::format("{} has been replaced, so it is read from its start", url));
+      known.place = {known.place.shard};
+      known.seen = {};
+    }
     naming(url, [&] {
       ShardReader(shard, options_, known.place.offset > 0).read(backlog, known.place, {});
     });
@@ -113,17 +133,29 @@ bool FollowedFolders::visit(Backlog& backlog, const StreamShard& shard, Visit& k
   return known.place.samples != before;
 }
 
+// Returns whether it has found samples.
+bool FollowedFolders::look_around(Backlog& backlog, const Seat& seat,
+                                  std::map<uint64_t, Visit>& visits) const {
+  bool has_found = false;
+  for (const StreamShard& shard : list()) {
+    if (rank_for(shard.name, seat.world_size) != seat.rank) continue;
+    const uint64_t id = hash_bytes(shard.name) >> 11;  // JSON keeps 53 bits
+    has_found |= visit(backlog, shard, visits.try_emplace(id, Visit{{id}}).first->second);
+  }
+  return has_found;
+}
+
 void FollowedFolders::read(Backlog& backlog, const Seat& seat, const Bookmark& from) const {
   std::map<uint64_t, Visit> visits;
   for (const auto& [shard, place] : from) visits[shard].place = place;
   for (;;) {
-    bool has_found = false;
-    for (const StreamShard& shard : list()) {
-      if (rank_for(shard.name, seat.world_size) != seat.rank) continue;
-      const uint64_t id = hash_bytes(shard.name) >> 11;  // JSON keeps 53 bits
-      has_found |= visit(backlog, shard, visits.try_emplace(id, Visit{{id}}).first->second);
+    try {
+      if (look_around(backlog, seat, visits)) continue;
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kCancelled) throw;
+      if (!backlog.awaits_end()) backlog.fail_with(error);
     }
-    if (!has_found) interruptible_sleep(options_.poll);
+    interruptible_sleep(options_.poll);
   }
 }
 

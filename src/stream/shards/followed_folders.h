@@ -10,13 +10,15 @@ class FollowedFolders {
   // Throws kUsage for a store that cannot be listed.
   explicit FollowedFolders(const StreamOptions& options);
 
-  // Pushes the samples of a rank's shards as they come, until it is interrupted.
+  // Pushes the samples of a rank's shards as they come, until it is interrupted. It passes a
+  // store's failures on, and keeps trying.
   [[noreturn]] void read(Backlog& backlog, const Seat& seat, const Bookmark& from) const;
 
  private:
   struct Visit;
 
   std::vector<StreamShard> list() const;
+  bool look_around(Backlog& backlog, const Seat& seat, std::map<uint64_t, Visit>& visits) const;
   bool visit(Backlog& backlog, const StreamShard& shard, Visit& known) const;
 
   const StreamOptions& options_;
