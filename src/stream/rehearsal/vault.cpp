@@ -10,6 +10,7 @@
 #include "base/interrupt.h"
 #include "base/path.h"
 #include "base/text.h"
+#include "store/local/local_store.h"
 
 namespace headrace {
 namespace {
@@ -18,6 +19,20 @@ constexpr uint64_t kMostUnwrittenBytes = 32 * kMiB;
 constexpr size_t kExemplarsAtOnce = 16;
 
 std::string prefix_of_this_host() { return fmt::format("exemplars-{}-", host_name()); }
+
+// A local file is read on this thread, which is a helper's already.
+Record::Body read_whole(Store& store, const Object& object) {
+  const Buffer buffer = allocate_buffer(object.size);
+  const std::span into(buffer.get(), object.size);
+  if (store.traits(object.path).is_local) {
+    read_fully(store.open_file(object), 0, into);
+  } else {
+    std::vector<Range> ranges;
+    add_range(ranges, {&object, 0, into});
+    read_now(store, std::move(ranges));
+  }
+  return {buffer, {buffer.get(), object.size}};
+}
 
 }  // namespace
 
@@ -148,7 +163,7 @@ std::vector<Vault::Fetched> Vault::fetch(std::span<const ExemplarPointer> exempl
     const Object& stored = exemplars[absent[number]]->stored;
     Store& store = folder_.value().store();
     try {
-      Record::Body body = Record::Body::of(read_now(store, stored, 0, stored.size));
+      Record::Body body = read_whole(store, stored);
       const std::optional<std::string_view> payload = payload_of_frame(body.bytes);
       if (!payload) fail(ErrorKind::kData, "{} fails its checksum", store.url(stored.path));
       body.bytes = *payload;
