@@ -244,7 +244,7 @@ void Indexer::expect_scan(const std::string& folder, uint64_t bytes) {
   if (to_scan_ > limit && !request_.is_explicit) {
     fail(ErrorKind::kUsage,
          "{} has no index, and {} is too much to scan while opening; run `headrace index` on these "
-         "shards once, best on the machine that stores them",
+         "shards once, best on the machine that stores them, or start at once with hr.Stream",
          store_->url(folder), format_size(to_scan_));
   }
 }

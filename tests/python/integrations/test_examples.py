@@ -29,6 +29,12 @@ def figures(pattern, text):
     return [float(found) for found in re.findall(pattern, text)]
 
 
+def test_continual_learning(shared, run):
+    splits = [shared / f"cifar10/{split}.tar.gz" for split in ("train", "test")]
+    printed = run(EXAMPLES / "continual_learning.py", *splits, "--seeds", "1", "--passes", "2")
+    assert figures(r"closes (\d+)% of the gap", printed)[0] >= 50
+
+
 def test_imagenet_recipe(cifar, run):
     small = [
         "--model",
