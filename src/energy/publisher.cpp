@@ -1,10 +1,10 @@
 #include "energy/publisher.h"
 
 #include <cmath>
-#include <protozero/pbf_writer.hpp>
 
 #include "base/bytes.h"
 #include "base/host.h"
+#include "base/protobuf.h"
 #include "base/text.h"
 #include "base/unicode.h"
 #include "store/options.h"
@@ -61,10 +61,9 @@ std::string as_snappy(std::string_view bytes) {
 // Remote write 1.0. Prometheus refuses two values for one time, so each monitor has series of its
 // own.
 std::string remote_write(std::span<const Sample> samples, const Run& run) {
-  std::string message;
-  protozero::pbf_writer request(message);
+  ByteWriter request;
   const auto add_series = [&](const Sample& sample, std::string_view suffix, double value) {
-    protozero::pbf_writer series(request, 1);
+    ByteWriter series;
     const std::map<std::string_view, std::string> labels = {
         {"__name__", fmt::format("headrace_{}{}", sample.metric, suffix)},
         {"device", sample.device},
@@ -74,19 +73,24 @@ std::string remote_write(std::span<const Sample> samples, const Run& run) {
         {"source", std::string(sample.source)}};
     for (const auto& [name, text] : labels) {
       if (text.empty()) continue;
-      protozero::pbf_writer label(series, 1);
-      label.add_string(1, name.data(), name.size());
-      label.add_string(2, as_utf8(text));
+      ByteWriter label;
+      protobuf::add_bytes(label, 1, name);
+      protobuf::add_bytes(label, 2, as_utf8(text));
+      protobuf::add_bytes(series, 1, label.bytes());
     }
-    protozero::pbf_writer point(series, 2);
-    point.add_double(1, value);
-    point.add_int64(2, milliseconds_of(sample));
+    ByteWriter point;
+    protobuf::begin_field(point, 1, protobuf::Wire::kFixed64);
+    point.fixed(value);
+    protobuf::begin_field(point, 2, protobuf::Wire::kVarint);
+    point.number(static_cast<uint64_t>(milliseconds_of(sample)));
+    protobuf::add_bytes(series, 2, point.bytes());
+    protobuf::add_bytes(request, 1, series.bytes());
   };
   for (const Sample& sample : samples) {
     add_series(sample, "", sample.value);
     if (sample.is_interpolated) add_series(sample, "_interpolated", 1);
   }
-  return as_snappy(message);
+  return as_snappy(request.bytes());
 }
 
 }  // namespace

@@ -1,14 +1,14 @@
 #include "dataset/formats/tf_example.h"
 
 #include <algorithm>
-#include <protozero/pbf_reader.hpp>
-#include <protozero/pbf_writer.hpp>
+
+#include "base/protobuf.h"
 
 namespace headrace {
 namespace {
 
-using protozero::pbf_reader;
-using protozero::pbf_wire_type;
+using protobuf::for_each_field;
+using protobuf::Wire;
 
 // Field numbers from TensorFlow's example.proto and feature.proto.
 constexpr uint32_t kFirst = 1;  // Example.features, Features.feature, a map's key, a list's value
@@ -18,66 +18,63 @@ constexpr uint32_t kBytesList = 1;
 constexpr uint32_t kFloatList = 2;
 constexpr uint32_t kInt64List = 3;
 
-std::string_view text_of(pbf_reader& message) {
-  const protozero::data_view view = message.get_view();
-  return {view.data(), view.size()};
-}
+[[noreturn]] void refuse_example() { fail(ErrorKind::kData, "it is no Example"); }
 
-RawField::Value read_bytes(pbf_reader list) {
-  const auto has_more = [&] { return list.next(kFirst, pbf_wire_type::length_delimited); };
-  if (!has_more()) return RawField::ByteStrings();
-  const std::string_view first = text_of(list);
-  if (!has_more()) return first;
-  RawField::ByteStrings values = {first, text_of(list)};
-  while (has_more()) values.push_back(text_of(list));
-  return values;
+RawField::Value read_bytes(std::string_view list) {
+  std::optional<std::string_view> first;  // most have only one, which then needs no list
+  RawField::ByteStrings values;
+  for_each_field(list, [&](const protobuf::Field& item) {
+    if (item.tag != kFirst || item.wire != Wire::kBytes) return;
+    if (first && values.empty()) values.push_back(*first);
+    if (first) values.push_back(item.bytes);
+    if (!first) first = item.bytes;
+  });
+  return first && values.empty() ? RawField::Value(*first) : std::move(values);
 }
 
 // Writers may pack a list of numbers or not.
-RawField::Value read_floats(pbf_reader list) {
+RawField::Value read_floats(std::string_view list) {
   RawField::Floats values;
-  while (list.next(kFirst)) {
-    if (list.wire_type() == pbf_wire_type::length_delimited) {
-      for (const float value : list.get_packed_float()) values.push_back(value);
-    } else if (list.wire_type() == pbf_wire_type::fixed32) {
-      values.push_back(list.get_float());
-    } else {
-      throw protozero::unknown_pbf_wire_type_exception();
-    }
-  }
+  for_each_field(list, [&](const protobuf::Field& item) {
+    if (item.tag != kFirst) return;
+    if ((item.wire != Wire::kBytes && item.wire != Wire::kFixed32) ||
+        item.bytes.size() % sizeof(float) != 0)
+      refuse_example();
+    const size_t before = values.size();
+    values.resize(before + item.bytes.size() / sizeof(float));
+    std::ranges::copy(item.bytes, reinterpret_cast<char*>(values.data() + before));
+  });
   return values;
 }
 
-RawField::Value read_integers(pbf_reader list) {
+RawField::Value read_integers(std::string_view list) {
   RawField::Integers values;
-  while (list.next(kFirst)) {
-    if (list.wire_type() == pbf_wire_type::length_delimited) {
-      for (const int64_t value : list.get_packed_int64()) values.push_back(value);
-    } else if (list.wire_type() == pbf_wire_type::varint) {
-      values.push_back(list.get_int64());
-    } else {
-      throw protozero::unknown_pbf_wire_type_exception();
-    }
-  }
+  for_each_field(list, [&](const protobuf::Field& item) {
+    if (item.tag != kFirst) return;
+    if (item.wire != Wire::kBytes && item.wire != Wire::kVarint) refuse_example();
+    if (item.wire == Wire::kVarint) values.push_back(static_cast<int64_t>(item.number));
+    for (ByteReader packed(item.bytes); !packed.rest().empty();)
+      values.push_back(static_cast<int64_t>(packed.number()));
+  });
   return values;
 }
 
 // Other messages can be read as an Example with unknown fields, so none of those is let pass.
-pbf_reader next_message(pbf_reader& parent, uint32_t last_tag) {
-  if (parent.tag() > last_tag || parent.wire_type() != pbf_wire_type::length_delimited)
-    throw protozero::invalid_tag_exception();
-  return parent.get_message();
+template <typename Visit>
+void for_each_message(std::string_view parent, uint32_t last_tag, const Visit& visit) {
+  for_each_field(parent, [&](const protobuf::Field& field) {
+    if (field.tag > last_tag || field.wire != Wire::kBytes) refuse_example();
+    visit(field.tag, field.bytes);
+  });
 }
 
-RawField::Value read_feature(pbf_reader feature) {
+RawField::Value read_feature(std::string_view feature) {
   RawField::Value value = RawField::ByteStrings();  // a feature without a kind is an empty list
-  while (feature.next()) {
-    const uint32_t kind = feature.tag();
-    const pbf_reader list = next_message(feature, kInt64List);
+  for_each_message(feature, kInt64List, [&](uint64_t kind, std::string_view list) {
     value = kind == kBytesList   ? read_bytes(list)
             : kind == kFloatList ? read_floats(list)
                                  : read_integers(list);
-  }
+  });
   return value;
 }
 
@@ -95,9 +92,11 @@ std::optional<RawField::Array> stacked(const RawField::Group& steps, DType type,
   return RawField::Array{type, {steps.parts.size(), first->size()}, storage.keep(std::move(bytes))};
 }
 
-RawField::Value read_feature_list(pbf_reader list, RawFields& storage) {
+RawField::Value read_feature_list(std::string_view list, RawFields& storage) {
   RawField::Group steps;
-  while (list.next()) steps.parts.push_back({{}, read_feature(next_message(list, kFirst))});
+  for_each_message(list, kFirst, [&](uint64_t /*tag*/, std::string_view step) {
+    steps.parts.push_back({{}, read_feature(step)});
+  });
   if (auto array = stacked<RawField::Integers>(steps, DType::kInt64, storage)) return *array;
   if (auto array = stacked<RawField::Floats>(steps, DType::kFloat32, storage)) return *array;
   // A step of one number is a list like the others.
@@ -111,22 +110,43 @@ RawField::Value read_feature_list(pbf_reader list, RawFields& storage) {
 }
 
 // Of two entries with one key, protobuf keeps the later.
-void read_map(pbf_reader map, bool holds_lists, RawFields& fields) {
-  while (map.next()) {
+void read_map(std::string_view map, bool holds_lists, RawFields& fields) {
+  for_each_message(map, kFirst, [&](uint64_t /*tag*/, std::string_view entry) {
     RawField field{.name = "", .value = RawField::ByteStrings()};
-    for (pbf_reader entry = next_message(map, kFirst); entry.next();) {
-      const bool is_key = entry.tag() == kFirst;
-      const pbf_reader content = next_message(entry, kMapValue);
-      if (is_key) {
-        field.name = {content.data().data(), content.data().size()};
+    for_each_message(entry, kMapValue, [&](uint64_t tag, std::string_view content) {
+      if (tag == kFirst) {
+        field.name = content;
       } else {
         field.value = holds_lists ? read_feature_list(content, fields) : read_feature(content);
       }
-    }
+    });
     if (holds_lists && fields.find(field.name) != nullptr)
       field.name = fields.keep("feature_lists/" + std::string(field.name));
     fields.set(std::move(field));
+  });
+}
+
+std::string as_feature(const RawField::Value& value) {
+  ByteWriter list;
+  uint32_t kind = kBytesList;
+  if (const auto* integers = std::get_if<RawField::Integers>(&value)) {
+    kind = kInt64List;
+    ByteWriter packed;
+    for (const int64_t number : *integers) packed.number(static_cast<uint64_t>(number));
+    if (!integers->empty()) protobuf::add_bytes(list, kFirst, packed.bytes());
+  } else if (const auto* floats = std::get_if<RawField::Floats>(&value)) {
+    kind = kFloatList;
+    if (!floats->empty()) protobuf::add_bytes(list, kFirst, bytes_in(*floats));
+  } else if (const auto* one = std::get_if<std::string_view>(&value)) {
+    protobuf::add_bytes(list, kFirst, *one);
+  } else {
+    for (const std::string_view bytes : std::get<RawField::ByteStrings>(value))
+      protobuf::add_bytes(list, kFirst, bytes);
   }
+  ByteWriter feature;
+  // Without a kind, an empty list suits a reader that expects any.
+  if (kind != kBytesList || !list.bytes().empty()) protobuf::add_bytes(feature, kind, list.bytes());
+  return feature.take();
 }
 
 }  // namespace
@@ -134,48 +154,25 @@ void read_map(pbf_reader map, bool holds_lists, RawFields& fields) {
 void append_example_features(std::string_view payload, RawFields& fields) {
   const size_t before = fields.size();
   try {
-    for (pbf_reader example(payload.data(), payload.size()); example.next();) {
-      const bool holds_lists = example.tag() == kFeatureLists;
-      read_map(next_message(example, kFeatureLists), holds_lists, fields);
-    }
-  } catch (const protozero::exception&) {
+    for_each_message(payload, kFeatureLists, [&](uint64_t tag, std::string_view map) {
+      read_map(map, tag == kFeatureLists, fields);
+    });
+  } catch (const Error&) {
     fields.resize(before);
   }
 }
 
 std::string make_example(std::span<const RawField> features) {
-  using protozero::pbf_writer;
-  std::string map;
+  ByteWriter map;
   for (const RawField& feature : features) {
-    // Nested writers drop an empty message, and an empty list would lose its kind.
-    std::string list;
-    uint32_t kind = kBytesList;
-    if (const auto* integers = std::get_if<RawField::Integers>(&feature.value)) {
-      kind = kInt64List;
-      pbf_writer(list).add_packed_int64(kFirst, integers->begin(), integers->end());
-    } else if (const auto* floats = std::get_if<RawField::Floats>(&feature.value)) {
-      kind = kFloatList;
-      pbf_writer(list).add_packed_float(kFirst, floats->begin(), floats->end());
-    } else {
-      const auto* one = std::get_if<std::string_view>(&feature.value);
-      for (const std::string_view bytes : one != nullptr
-                                              ? RawField::ByteStrings{*one}
-                                              : std::get<RawField::ByteStrings>(feature.value))
-        pbf_writer(list).add_bytes(kFirst, bytes.data(), bytes.size());
-    }
-    pbf_writer entries(map);
-    pbf_writer entry(entries, kFirst);
-    entry.add_bytes(kFirst, feature.name.data(), feature.name.size());
-    // Without a kind, an empty list suits a reader that expects any.
-    if (kind == kBytesList && list.empty()) {
-      entry.add_message(kMapValue, "", 0);
-    } else {
-      pbf_writer(entry, kMapValue).add_message(kind, list);
-    }
+    ByteWriter entry;
+    protobuf::add_bytes(entry, kFirst, feature.name);
+    protobuf::add_bytes(entry, kMapValue, as_feature(feature.value));
+    protobuf::add_bytes(map, kFirst, entry.bytes());
   }
-  std::string example;
-  pbf_writer(example).add_message(kFirst, map);
-  return example;
+  ByteWriter example;
+  protobuf::add_bytes(example, kFirst, map.bytes());
+  return example.take();
 }
 
 }  // namespace headrace
