@@ -13,6 +13,7 @@ from typing import Any
 
 import caches
 import cold
+import crowd
 import decode
 import files
 import formats
@@ -72,6 +73,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "simulation": caches.run_simulation,
     "mount": files.run_mount,
     "checkpoint": files.run_checkpoint,
+    "crowd": crowd.run,
     "socket": streams.run_socket,
     "rehearsal": streams.run_rehearsal,
     "index": formats.run_index,

@@ -49,8 +49,9 @@ from headrace._fields import (
     Text,
     Valid,
 )
+from headrace._index import index, verify
 from headrace._loader import Loader
-from headrace._pack import pack, verify
+from headrace._pack import pack
 from headrace._rehearsal import Rehearsal
 from headrace._shuffle import BlockShuffle
 from headrace._stream import Stream, StreamWriter
@@ -136,6 +137,7 @@ __all__ = [
     "UsageError",
     "Valid",
     "concat",
+    "index",
     "mix",
     "pack",
     "verify",

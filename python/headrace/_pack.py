@@ -1,4 +1,4 @@
-"""Writing and checking whole datasets."""
+"""Writing whole datasets."""
 
 import fcntl
 import hashlib
@@ -15,29 +15,42 @@ from headrace import _core
 from headrace._checks import flag, option_texts, seed_number, texts, whole_number
 from headrace._dataset import Dataset, names_files
 from headrace._errors import UsageError
+from headrace._executors import run_tasks, stretches, uses_ray
 from headrace._locations import Location, location, storage_values
 from headrace._log import log_warnings
+from headrace._pack_tasks import PackTasks, Sample, SampleMap, mapped
 from headrace._storable import size_of, storable, undecoded
-
-Sample = Mapping[str, Any]
 
 _BYTES_AT_ONCE = 8 << 20
 _SAMPLES_AT_ONCE = 1024
 _READS_AT_ONCE = 16
 
 
-def _chosen(dataset: Dataset, keeps: Callable[[Sample], bool]) -> list[int]:
+def _chosen_among(
+    dataset: Dataset, keeps: Callable[[Sample], bool], part: tuple[int, int]
+) -> list[int]:
     chosen: list[int] = []
     with ThreadPoolExecutor(_READS_AT_ONCE) as pool:
-        for first in range(0, len(dataset), 4 * _READS_AT_ONCE):
-            numbers = range(first, min(first + 4 * _READS_AT_ONCE, len(dataset)))
+        for first in range(*part, 4 * _READS_AT_ONCE):
+            numbers = range(first, min(first + 4 * _READS_AT_ONCE, part[1]))
             samples = zip(numbers, pool.map(dataset.__getitem__, numbers), strict=True)
             chosen += [number for number, sample in samples if keeps(sample)]
     return chosen
 
 
+def _chosen(dataset: Dataset, keeps: Callable[[Sample], bool], executor: str) -> list[int]:
+    if not uses_ray(executor):
+        return _chosen_among(dataset, keeps, (0, len(dataset)))
+    parts = stretches(0, len(dataset), dataset._native.mean_sample_bytes)
+    found = run_tasks(executor, partial(_chosen_among, dataset, keeps), parts)
+    return [number for numbers in found for number in numbers]
+
+
 def _pack_samples(
-    source: Any, options: _core.PackOptions, keeps: Callable[[Sample], bool] | None
+    source: Any,
+    options: _core.PackOptions,
+    keeps: Callable[[Sample], bool] | None,
+    map: SampleMap | None,
 ) -> dict[str, Any]:
     samples, classes = (
         (source, source.classes) if isinstance(source, Dataset) else undecoded(source)
@@ -47,7 +60,11 @@ def _pack_samples(
         waiting: list[dict[str, Any]] = []
         size = left_out = 0
         for number, sample in enumerate(samples):
-            if keeps is not None and not keeps(sample):
+            is_kept = keeps is None or keeps(sample)
+            if is_kept and map is not None:
+                sample = mapped(map, sample, number)
+                is_kept = sample is not None
+            if not is_kept:
                 left_out += 1
                 continue
             waiting.append(storable(sample, number))
@@ -80,6 +97,8 @@ def pack(
     seek: bool = True,
     overwrite: bool = False,
     storage_options: Mapping[str, Any] | None = None,
+    map: SampleMap | None = None,
+    executor: str = "threads",
 ) -> dict[str, int]:
     """Writes a dataset, or any iterable of dicts, to the folder `dest` as shards with an index.
 
@@ -88,6 +107,8 @@ def pack(
     """
     if filter is not None and not callable(filter):
         raise UsageError(f"filter must be a function of a sample, not {filter!r}; see where=")
+    if map is not None and not callable(map):
+        raise UsageError(f"map must be a function of a sample, not {map!r}")
     destination = location("dest", dest)
     make_options = partial(
         _core.PackOptions,
@@ -111,18 +132,26 @@ def pack(
     if names_files(source):
         opened = Dataset(opened, storage_options=storage_options)
     if isinstance(opened, Dataset) and opened._native.is_part_of_one:
-        numbers = None if filter is None else _chosen(opened, filter)
-        report = _core.pack(opened._native, options, numbers)
+        numbers = None if filter is None else _chosen(opened, filter, executor)
+        if uses_ray(executor) or map is not None:
+            report = PackTasks(opened, make_options.keywords, map).run(executor, numbers)
+        else:
+            report = _core.pack(opened._native, options, numbers)
         report["left_out"] += 0 if numbers is None else len(opened) - len(numbers)
     elif isinstance(opened, Mapping) or not (
         isinstance(opened, Iterable) or hasattr(opened, "__getitem__")
     ):
         raise UsageError(f"source must be a dataset, a path or dicts, not {type(source).__name__}")
+    elif uses_ray(executor):
+        raise UsageError(
+            'executor="ray" needs one stored dataset, or a part of one in its order; '
+            "pack anything else on threads first"
+        )
     elif shuffle or sort:
         options.check_destination()
-        report = _pack_through_cache(opened, destination, make_options, filter)
+        report = _pack_through_cache(opened, destination, make_options, filter, map)
     else:
-        report = _pack_samples(opened, options, filter)
+        report = _pack_samples(opened, options, filter, map)
     log_warnings(report.pop("warnings"))
     return report
 
@@ -146,6 +175,7 @@ def _pack_through_cache(
     destination: str,
     make_options: Callable[..., _core.PackOptions],
     keeps: Callable[[Sample], bool] | None,
+    map: SampleMap | None,
 ) -> dict[str, Any]:
     """An order needs all samples, so they are first packed as they come."""
     name = hashlib.sha256(os.fsencode(destination)).hexdigest()[:16]
@@ -156,6 +186,7 @@ def _pack_through_cache(
             samples,
             make_options(destination=str(folder), storage_options={}, **as_they_come),
             keeps,
+            map,
         )
         options = make_options(fields=[], where=[], shrink=0, skips_damaged=False)
         report = _core.pack(Dataset(folder)._native, options, None)
@@ -163,9 +194,3 @@ def _pack_through_cache(
         "left_out": first["left_out"],
         "warnings": first["warnings"] + report["warnings"],
     }
-
-
-def verify(source: Dataset | Location | Sequence[Location]) -> dict[int, str]:
-    """Reads and decodes every sample, and gives what is wrong with each bad one, by its number."""
-    dataset = source._without_cache() if isinstance(source, Dataset) else Dataset(source)
-    return _core.verify(dataset._native)

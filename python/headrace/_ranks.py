@@ -48,9 +48,21 @@ def _from_torch(group: Any) -> Ranks | None:
     )
 
 
+def _from_ray_train() -> Ranks | None:
+    if (train := sys.modules.get("ray.train")) is None:
+        return None
+    try:
+        context = train.get_context()
+        rank, size = context.get_world_rank(), context.get_world_size()
+        on_this_host = context.get_local_world_size()
+    except RuntimeError:  # it is no worker of a trainer
+        return None
+    return None if rank is None else Ranks(rank, size, "Ray Train", on_this_host)
+
+
 def find_ranks(group: Any) -> Ranks:
-    """From `group`, torch.distributed, or the launcher's environment."""
-    return _from_torch(group) or Ranks(*_core.ranks_from_environment())
+    """From `group`, torch.distributed, Ray Train, or the launcher's environment."""
+    return _from_torch(group) or _from_ray_train() or Ranks(*_core.ranks_from_environment())
 
 
 def given_ranks(rank: int | None, world_size: int | None, group: Any) -> Ranks | None:

@@ -12,6 +12,7 @@ void bind_cache(nanobind::module_& module);
 void bind_checkpoints(nanobind::module_& module);
 void bind_dataset(nanobind::module_& module);
 void bind_jobs(nanobind::module_& module);
+void bind_tasks(nanobind::module_& module);
 void bind_streams(nanobind::module_& module);
 void bind_rehearsal(nanobind::module_& module);
 void bind_loader(nanobind::module_& module);

@@ -116,9 +116,7 @@ bool is_part_of_one(const DatasetHandle& self) {
   return true;
 }
 
-nb::dict read(const DatasetHandle& self, uint64_t number) {
-  if (number >= self.view->size()) fail(ErrorKind::kUsage, "there is no sample {}", number);
-  const Pick pick = self.view->pick(number, {});
+nb::dict read_pick(const Pick& pick) {
   NamedValues values;
   without_gil([&] {
     try {
@@ -137,6 +135,16 @@ nb::dict read(const DatasetHandle& self, uint64_t number) {
   return sample;
 }
 
+nb::dict read(const DatasetHandle& self, uint64_t number) {
+  if (number >= self.view->size()) fail(ErrorKind::kUsage, "there is no sample {}", number);
+  return read_pick(self.view->pick(number, {}));
+}
+
+// By its number in the view's only dataset.
+nb::dict read_stored(const DatasetHandle& self, uint64_t number) {
+  return read_pick({self.view->datasets().front().get(), number});
+}
+
 }  // namespace
 
 void bind_dataset(nb::module_& module) {
@@ -145,6 +153,7 @@ void bind_dataset(nb::module_& module) {
            "tokens"_a.none(), "storage_options"_a, "bridge"_a.none(), "cache"_a.none(),
            "start_pyarrow"_a)
       .def("read", &read, "number"_a)
+      .def("read_stored", &read_stored, "number"_a)
       .def_prop_ro("mean_sample_bytes",
                    [](const DatasetHandle& self) { return self.view->mean_sample_bytes(); })
       .def_prop_ro("is_part_of_one", &is_part_of_one)

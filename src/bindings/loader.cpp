@@ -26,15 +26,16 @@ struct HandoverHandle {
   BytesMaker bytes;
 };
 
-void make_options(LoaderOptions* self, uint64_t batch_size, const std::optional<nb::dict>& fields,
-                  bool shuffle, uint64_t seed, const std::string& last_batch, bool ordered,
-                  bool replace_damaged, std::variant<uint64_t, double> max_errors, size_t threads,
-                  const std::optional<std::string>& memory, const BlockShuffle* blocks,
-                  uint64_t repeats, std::vector<BatchTransform> batch_transforms,
-                  const HandoverHandle* handover, bool defers_scaling,
-                  const std::optional<std::string>& share,
-                  const std::optional<std::string>& bandwidth, std::optional<uint64_t> prefetch,
-                  const RehearsalHandle* rehearsal) {
+void make_loader_options(LoaderOptions* self, uint64_t batch_size,
+                         const std::optional<nb::dict>& fields, bool shuffle, uint64_t seed,
+                         const std::string& last_batch, bool ordered, bool replace_damaged,
+                         std::variant<uint64_t, double> max_errors, size_t threads,
+                         const std::optional<std::string>& memory, const BlockShuffle* blocks,
+                         uint64_t repeats, std::vector<BatchTransform> batch_transforms,
+                         const HandoverHandle* handover, bool defers_scaling,
+                         const std::optional<std::string>& share,
+                         const std::optional<std::string>& bandwidth,
+                         std::optional<uint64_t> prefetch, const RehearsalHandle* rehearsal) {
   LoaderOptions options{
       batch_size, std::nullopt,    shuffle,    seed,   parse_last_batch(last_batch),
       ordered,    replace_damaged, max_errors, threads};
@@ -176,8 +177,8 @@ void bind_loader(nb::module_& module) {
           },
           "block"_a, "window"_a);
   nb::class_<LoaderOptions>(module, "LoaderOptions")
-      .def("__init__", &make_options, "batch_size"_a, "fields"_a.none(), "shuffle"_a, "seed"_a,
-           "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
+      .def("__init__", &make_loader_options, "batch_size"_a, "fields"_a.none(), "shuffle"_a,
+           "seed"_a, "last_batch"_a, "ordered"_a, "replace_damaged"_a, "max_errors"_a, "threads"_a,
            "memory"_a.none(), "blocks"_a.none(), "repeats"_a, "batch_transforms"_a,
            "handover"_a.none(), "defers_scaling"_a, "share"_a.none(), "bandwidth"_a.none(),
            "prefetch"_a.none(), "rehearsal"_a.none());

@@ -13,6 +13,7 @@ NB_MODULE(_core, module) {
   bind_checkpoints(module);
   bind_dataset(module);
   bind_jobs(module);
+  bind_tasks(module);
   bind_streams(module);
   bind_rehearsal(module);
   bind_loader(module);

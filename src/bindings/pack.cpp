@@ -1,3 +1,5 @@
+#include "bindings/pack.h"
+
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -11,7 +13,6 @@
 #include "bindings/gil.h"
 #include "bindings/handles.h"
 #include "jobs/pack/pack_job.h"
-#include "jobs/verify_job.h"
 
 namespace headrace::bindings {
 namespace {
@@ -42,17 +43,6 @@ void make_options(PackOptions* self, const nb::str& destination, OptionValues st
   new (self) PackOptions(std::move(options));
 }
 
-nb::dict to_dict(const PackReport& report) {
-  nb::dict result;
-  result["shards"] = report.shards;
-  result["samples"] = report.samples;
-  result["bytes"] = report.bytes;
-  result["left_out"] = report.left_out;
-  result["resumed_shards"] = report.resumed_shards;
-  result["warnings"] = to_texts(report.warnings);
-  return result;
-}
-
 void add_samples(SamplePack& self, const nb::list& samples) {
   std::vector<RawFields> all;
   for (const nb::handle sample : samples) all.push_back(stored_fields(sample));
@@ -65,35 +55,35 @@ nb::dict pack_view(const DatasetHandle& dataset, const PackOptions& options,
   const View& view = *dataset.view;
   PackReport report;
   without_gil([&] {
-    if (view.whole() == nullptr) {
-      if (!slots) {
-        slots.emplace(view.size());
-        std::iota(slots->begin(), slots->end(), 0);
-      }
-      for (uint64_t& slot : *slots) slot = view.pick(slot, {}).number;
-    }
-    report = pack(*view.datasets().front(), options, std::move(slots),
+    report = pack(*view.datasets().front(), options, numbers_in_dataset(view, std::move(slots)),
                   ProgressBar("Packing").callback());
   });
-  return to_dict(report);
-}
-
-nb::dict verify_dataset(const DatasetHandle& dataset) {
-  const Dataset* whole = dataset.view->whole();
-  if (whole == nullptr || whole->options().objects)
-    fail(ErrorKind::kUsage, "verify checks stored datasets as they were opened, one at a time");
-  std::vector<BadSample> found;
-  without_gil([&] {
-    verify(
-        *whole, [&](const BadSample& bad) { found.push_back(bad); },
-        ProgressBar("Verifying").callback());
-  });
-  nb::dict result;
-  for (const BadSample& bad : found) result[nb::int_(bad.number.value())] = to_text(bad.message);
-  return result;
+  return to_python(report);
 }
 
 }  // namespace
+
+nb::dict to_python(const PackReport& report) {
+  nb::dict result;
+  result["shards"] = report.shards;
+  result["samples"] = report.samples;
+  result["bytes"] = report.bytes;
+  result["left_out"] = report.left_out;
+  result["resumed_shards"] = report.resumed_shards;
+  result["warnings"] = to_texts(report.warnings);
+  return result;
+}
+
+std::optional<std::vector<uint64_t>> numbers_in_dataset(
+    const View& view, std::optional<std::vector<uint64_t>> slots) {
+  if (view.whole() != nullptr) return slots;
+  if (!slots) {
+    slots.emplace(view.size());
+    std::iota(slots->begin(), slots->end(), 0);
+  }
+  for (uint64_t& slot : *slots) slot = view.pick(slot, {}).number;
+  return slots;
+}
 
 void bind_jobs(nb::module_& module) {
   nb::class_<PackOptions>(module, "PackOptions")
@@ -120,10 +110,9 @@ void bind_jobs(nb::module_& module) {
           [](SamplePack& self, const nb::list& classes) {
             PackReport report;
             without_gil([&, names = from_texts(classes)] { report = self.finish(names); });
-            return to_dict(report);
+            return to_python(report);
           },
           "classes"_a);
-  module.def("verify", &verify_dataset, "dataset"_a);
   module.def("cache_folder", [] { return to_text(cache_folder()); });
 }
 

@@ -1,7 +1,10 @@
 #include "cli/command.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <filesystem>
+#include <set>
+#include <sstream>
 
 #include "base/progress.h"
 #include "base/text.h"
@@ -46,6 +49,29 @@ void Command::flag(const std::string& names, bool& value, const std::string& hel
 
 void Command::storage_options(std::vector<std::string>& values) {
   option("--storage-option", values, "NAME=VALUE, as in storage_options; may be repeated");
+}
+
+void Command::fill_from_file(const std::string& path) const {
+  std::istringstream text(read_file(path));
+  std::set<CLI::Option*> filled;
+  for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(text)) {
+    std::string name = item.name;
+    std::ranges::replace(name, '_', '-');
+    CLI::Option* option = app_->get_option_no_throw("--" + name);
+    if (option == nullptr && !name.starts_with('-')) option = app_->get_option_no_throw(name);
+    if (!item.parents.empty())
+      fail(ErrorKind::kUsage, "{}: there is no section '{}'", path, printable(item.parents[0]));
+    if (option == nullptr || name == "config" || name == "help")
+      fail(ErrorKind::kUsage, "{}: there is no setting '{}'", path, printable(item.name, 40));
+    if (!filled.insert(option).second) fail(ErrorKind::kUsage, "{}: '{}' is set twice", path, name);
+    if (option->count() > 0 || item.inputs.empty()) continue;
+    try {
+      option->add_result(item.inputs);
+      option->run_callback();
+    } catch (const CLI::Error& error) {
+      fail(ErrorKind::kUsage, "{}: {}", path, error.what());
+    }
+  }
 }
 
 void Command::on_run(std::function<void()> action) { app_->callback(std::move(action)); }
@@ -135,10 +161,11 @@ StopSignals::StopSignals() {
   pthread_sigmask(SIG_BLOCK, &signals_, nullptr);
 }
 
-void StopSignals::wait() const {
+int StopSignals::wait() const {
   int received = 0;
   sigwait(&signals_, &received);
   pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);  // a second one ends the process at once
+  return received;
 }
 
 }  // namespace headrace::cli

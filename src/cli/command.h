@@ -32,6 +32,9 @@ class Command {
   void flag(const std::string& names, bool& value, const std::string& help);
   void storage_options(std::vector<std::string>& values);
 
+  // Gives the flags that were not typed the values that this TOML file has for them.
+  void fill_from_file(const std::string& path) const;
+
   void on_run(std::function<void()> action);
 
  private:
@@ -68,11 +71,11 @@ void print_warnings(const std::vector<std::string>& warnings);
 // With a progress bar, and prints its warnings.
 std::shared_ptr<const Dataset> open_dataset(const DatasetOptions& options);
 
-// Blocks SIGINT and SIGTERM on construction; wait() returns when one has come.
+// Blocks SIGINT and SIGTERM on construction; wait() returns the one that has come.
 class StopSignals {
  public:
   StopSignals();
-  void wait() const;
+  int wait() const;
 
  private:
   sigset_t signals_{};

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -11,6 +12,7 @@ namespace {
 
 struct ServeArguments {
   DaemonOptions daemon;
+  std::string config_file;
   std::string token_file;
   std::vector<std::string> storage_options;
 };
@@ -26,6 +28,8 @@ std::string token_for(const ServeArguments& arguments) {
 }
 
 void serve(const ServeArguments& arguments) {
+  // Each connection has a thread, and an arena for each would keep its buffers beyond --memory.
+  ::mallopt(M_ARENA_MAX, static_cast<int>(usable_cores()));
   spdlog::logger log("headrace", std::make_shared<spdlog::sinks::stderr_sink_mt>());
   DaemonOptions options = arguments.daemon;
   options.token = token_for(arguments);
@@ -42,8 +46,9 @@ void serve(const ServeArguments& arguments) {
            options.token.empty() ? "" : " to holders of the token");
   fmt::print("{}\n", daemon.url());
   std::fflush(stdout);
-  signals.wait();
+  const int signal = signals.wait();
   log.info("stopping{}", options.writing.is_writable ? " once the origin has all writes" : "");
+  if (signal == SIGTERM) daemon.finish_requests();
   daemon.drain();
 }
 
@@ -53,7 +58,9 @@ void add_serve(Command& program) {
   const auto arguments = std::make_shared<ServeArguments>();
   DaemonOptions& daemon = arguments->daemon;
   Command command = program.add_command("serve", "Export a folder or store as hr:// and as S3");
-  command.argument("root", daemon.roots, "A folder or URL, or several as NAME=URL");
+  command.argument("root", daemon.roots, "A folder or URL, or several as NAME=URL",
+                   /*is_required=*/false);
+  command.option("--config", arguments->config_file, "A TOML file with defaults for all these");
   command.option("--listen", daemon.listen, "HOST:PORT; port 0 takes a free one");
   command.option("--token-file", arguments->token_file,
                  "A file with the token that clients must give (default: HEADRACE_TOKEN)");
@@ -74,9 +81,19 @@ void add_serve(Command& program) {
   add_writing_flags(command, daemon.writing);
   command.option("--writer", daemon.writing.writer,
                  "HOST:PORT of the node that stages a cluster's writes");
+  command.option("--memory", daemon.limits.memory, "For reading ahead, and for large requests");
+  command.option("--max-connections", daemon.limits.connections, "More are refused");
+  command.option("--max-request", daemon.limits.request, "Of a request's body, but for writes");
+  command.option("--idle-timeout", daemon.limits.idle, "For a client that sends or takes nothing");
+  command.option("--drain-timeout", daemon.limits.drain, "For the answers under way at SIGTERM");
   command.option("--sysfs-root", daemon.sampling.sysfs_root, "Where the energy counters lie");
   command.storage_options(arguments->storage_options);
-  command.on_run([arguments] { serve(*arguments); });
+  command.on_run([arguments, command] {
+    if (!arguments->config_file.empty()) command.fill_from_file(arguments->config_file);
+    if (arguments->daemon.roots.empty())
+      fail(ErrorKind::kUsage, "serve needs a root: a folder or URL, or several as NAME=URL");
+    serve(*arguments);
+  });
 }
 
 }  // namespace headrace::cli

@@ -144,16 +144,38 @@ class Indexer::Build {
     return std::nullopt;
   }
 
+  ShardInfo start_of_info(const Listing::Shard& shard) const {
+    return {.name = shard.name,
+            .has_folder_labels = request_.folder_labels,
+            .place = place_of(store_, shard)};
+  }
+
+  ScanRequest request_for(const Listing::Shard& shard) const {
+    return {shard.object,
+            start_of_info(shard),
+            request_.format,
+            dali_indexes_[&shard - listing_.shards.data()],
+            request_.root,
+            request_.open_store,
+            [this](uint64_t bytes) { indexer_.advance(bytes); }};
+  }
+
+  // It leaves their parts, as a scan here does.
+  void scan_elsewhere(std::vector<size_t> missing) const {
+    std::erase_if(
+        missing, [&](size_t i) { return cache_.find_part(key_of(listing_.shards[i])) != nullptr; });
+    std::vector<ScanRequest> requests;
+    requests.reserve(missing.size());
+    for (const size_t i : missing) requests.push_back(request_for(listing_.shards[i]));
+    request_.scan_elsewhere(requests, [&](size_t number, const ShardIndex& index) {
+      cache_.add_part(key_of(listing_.shards[missing.at(number)]), index);
+    });
+  }
+
   ShardBuilder scan(const Listing::Shard& shard) const {
-    ShardInfo info{.name = shard.name,
-                   .has_folder_labels = request_.folder_labels,
-                   .place = place_of(store_, shard)};
-    if (!listing_.has_sample_files()) {
-      return scan_shard(indexer_.store_, indexer_.copies_,
-                        {shard.object, std::move(info), request_.format,
-                         dali_indexes_[&shard - listing_.shards.data()], request_.root,
-                         request_.open_store, [this](uint64_t bytes) { indexer_.advance(bytes); }});
-    }
+    if (!listing_.has_sample_files())
+      return scan_shard(indexer_.store_, indexer_.copies_, request_for(shard));
+    ShardInfo info = start_of_info(shard);
     info.format = FormatId::kFolder;
     info.size = info.plain_size = shard.object.size;
     info.version = shard.object.version;
@@ -190,6 +212,7 @@ class Indexer::Build {
       if (!dali_indexes_[missing[i]] && !is_quick_to_scan(shard.name)) bytes += shard.object.size;
     });
     indexer_.expect_scan(listing_.folder, bytes);
+    if (request_.scan_elsewhere) scan_elsewhere({missing.begin(), missing.end()});
   }
 
   std::shared_ptr<Index> write(const std::string& path, const std::shared_ptr<Index>& users,

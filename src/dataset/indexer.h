@@ -10,6 +10,8 @@
 
 namespace headrace {
 
+struct ScanRequest;
+
 // What the caller wants of an index. It also travels to a daemon.
 struct IndexRequest {
   std::optional<FormatId> format;
@@ -22,6 +24,9 @@ struct IndexRequest {
   // These do not travel, so a daemon reaches no other store for a manifest.
   std::string root;
   StoreOpener open_store;
+  // In place of this process's threads. It tells of each result, with the request's number.
+  using OnScanned = std::function<void(size_t, const ShardIndex&)>;
+  std::function<void(const std::vector<ScanRequest>&, const OnScanned&)> scan_elsewhere;
 };
 
 // A listing's shards, with the index that covers them.

@@ -6,6 +6,7 @@
 
 #include "base/host.h"
 #include "base/path.h"
+#include "jobs/scan_task.h"
 #include "jobs/seek_job.h"
 #include "store/local/local_store.h"
 #include "store/open.h"
@@ -40,6 +41,22 @@ struct IndexJob {
         add_seek_tables(sources.store, std::move(folder), destination, dataset, options.on_seek));
   }
 };
+
+// Not for the shards of a list, which may lie on another store than their source's URL says.
+IndexRequest with_scanner(IndexRequest request, const StoreSources& sources,
+                          const IndexOptions& options) {
+  if (!options.scanner || !sources.list_url.empty()) return request;
+  request.scan_elsewhere = [&](const std::vector<ScanRequest>& scans,
+                               const IndexRequest::OnScanned& on_scanned) {
+    std::vector<std::string> descriptions;
+    descriptions.reserve(scans.size());
+    for (const ScanRequest& scan : scans) descriptions.push_back(describe_scan(sources.url, scan));
+    options.scanner(descriptions, [&](size_t number, std::string_view result) {
+      on_scanned(number, result_of_scan(result));
+    });
+  };
+  return request;
+}
 
 // Writes the index to a path on any store, by way of a local file.
 IndexReport save(IndexJob& job, Listing listing, Store& target, const std::string& path) {
@@ -144,7 +161,7 @@ std::vector<IndexReport> make_indexes(const DatasetOptions& dataset, const Index
   std::vector<IndexReport> reports;
   try {
     for (const StoreSources& sources : groups) {
-      IndexJob job{sources, dataset, options, request};
+      IndexJob job{sources, dataset, options, with_scanner(request, sources, options)};
       if (!dataset.index.empty()) {
         std::vector<Listing> listings = group_sources(*sources.store, sources.paths);
         if (groups.size() > 1 || listings.size() > 1)

@@ -18,6 +18,11 @@ struct IndexOptions {
   bool seek_tables = false;
   Progress on_scan;  // in bytes
   Progress on_seek;  // in samples
+
+  // Has run_scan() done elsewhere for each description, and tells of the results by number.
+  using OnResult = std::function<void(size_t, std::string_view)>;
+  using Scanner = std::function<void(const std::vector<std::string>&, const OnResult&)>;
+  Scanner scanner;
 };
 
 // `headrace index`: one index for each folder among the sources. It goes to `dataset.index`, else

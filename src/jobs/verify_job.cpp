@@ -75,8 +75,8 @@ void decode_all(const RawFields& fields, PictureDecoder& decoder) {
   }
 }
 
-VerifyReport verify(const Dataset& dataset, const BadSampleSink& on_bad, const Progress& progress) {
-  VerifyReport report{.samples = dataset.size(), .warnings = dataset.warnings()};
+void verify_range(const Dataset& dataset, uint64_t begin, uint64_t end, const BadSampleSink& on_bad,
+                  const Progress& progress) {
   const auto prepare = [&](const WalkedSample& walked) -> std::function<void()> {
     try {
       with_fields(walked, [&](const RawFields& fields) { decode_all(fields, walked.decoder); });
@@ -85,13 +85,19 @@ VerifyReport verify(const Dataset& dataset, const BadSampleSink& on_bad, const P
       if (error.kind() == ErrorKind::kUsage || error.kind() == ErrorKind::kCancelled) throw;
       return [&, bad = BadSample{walked.number,
                                  walked.loaded != nullptr ? walked.loaded->sample.key() : "",
-                                 error.what()}] {
-        ++report.bad;
-        on_bad(bad);
-      };
+                                 error.what()}] { on_bad(bad); };
     }
   };
-  walk_samples(dataset, {.end = dataset.size(), .prepare = prepare, .progress = progress});
+  walk_samples(dataset, {.begin = begin, .end = end, .prepare = prepare, .progress = progress});
+}
+
+VerifyReport verify(const Dataset& dataset, const BadSampleSink& on_bad, const Progress& progress) {
+  VerifyReport report{.samples = dataset.size(), .warnings = dataset.warnings()};
+  const auto count = [&](const BadSample& bad) {
+    ++report.bad;
+    on_bad(bad);
+  };
+  verify_range(dataset, 0, dataset.size(), count, progress);
   return report;
 }
 

@@ -25,6 +25,10 @@ struct VerifyReport {
 
 using BadSampleSink = std::function<void(const BadSample&)>;
 
+// Of the samples [begin, end).
+void verify_range(const Dataset& dataset, uint64_t begin, uint64_t end, const BadSampleSink& on_bad,
+                  const Progress& progress);
+
 // `headrace verify`: reads and decodes every sample, and tells of the bad ones in order.
 VerifyReport verify(const Dataset& dataset, const BadSampleSink& on_bad, const Progress& progress);
 

@@ -4,6 +4,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
 #include <limits>
+#include <utility>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -19,12 +20,13 @@ constexpr size_t kLargestHead = 32 * kKiB;
 std::string to_string(boost::beast::string_view text) { return {text.data(), text.size()}; }
 
 template <bool IsRequest>
-std::optional<HttpHead> read_head(Connection& connection) {
+std::optional<HttpHead> read_head(Connection& connection, Duration patience) {
   http::parser<IsRequest, http::empty_body> parser;
   parser.header_limit(kLargestHead);
   parser.body_limit(std::numeric_limits<uint64_t>::max());
   std::string pending;
   bool has_begun = false;
+  Clock::time_point begun;
   while (!parser.is_header_done()) {
     const std::string_view arrived = connection.peek();
     if (arrived.empty() && !has_begun) return std::nullopt;
@@ -33,7 +35,8 @@ std::optional<HttpHead> read_head(Connection& connection) {
     if (!has_begun && (arrived[0] < 'A' || arrived[0] > 'Z')) {
       fail(ErrorKind::kData, "this is not plain HTTP; is TLS (hrs://) on at one end only?");
     }
-    has_begun = true;
+    if (!std::exchange(has_begun, true)) begun = Clock::now();
+    if (Clock::now() - begun > patience) fail(ErrorKind::kNetwork, "its head takes too long");
     pending += arrived;
     boost::beast::error_code error;
     pending.erase(0, parser.put(boost::asio::buffer(pending), error));
@@ -74,12 +77,12 @@ std::string_view HttpHead::header(std::string_view name) const {
   return found == headers.end() ? std::string_view() : found->second;
 }
 
-std::optional<HttpHead> read_request_head(Connection& connection) {
-  return read_head<true>(connection);
+std::optional<HttpHead> read_request_head(Connection& connection, Duration patience) {
+  return read_head<true>(connection, patience);
 }
 
 HttpHead read_response_head(Connection& connection) {
-  std::optional<HttpHead> head = read_head<false>(connection);
+  std::optional<HttpHead> head = read_head<false>(connection, Duration::max());
   if (!head) fail(ErrorKind::kNetwork, "the connection was closed");
   return std::move(*head);
 }

@@ -26,8 +26,10 @@ struct HttpHead {
   std::string_view header(std::string_view name) const;
 };
 
-// Nothing when the peer closes before a request begins. A malformed head throws kData.
-std::optional<HttpHead> read_request_head(Connection& connection);
+// Nothing when the peer closes before a request begins. A malformed head throws kData, and one that
+// trickles in for longer than `patience` kNetwork.
+std::optional<HttpHead> read_request_head(Connection& connection,
+                                          Duration patience = std::chrono::hours(1));
 HttpHead read_response_head(Connection& connection);
 
 // The body that follows `head`. One of unknown size or above `limit` throws kData.

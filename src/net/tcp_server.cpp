@@ -10,10 +10,12 @@
 
 namespace headrace {
 
-TcpServer::TcpServer(const SocketAddress& address, size_t most_connections, Handler handler)
+TcpServer::TcpServer(const SocketAddress& address, size_t most_connections, Handler handler,
+                     Handler turn_away)
     : listener_(::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0)),
       most_connections_(most_connections),
-      handler_(std::move(handler)) {
+      handler_(std::move(handler)),
+      turn_away_(std::move(turn_away)) {
   const int on = 1;  // a restarted daemon must get its port back at once
   SocketAddress bound{.size = sizeof(sockaddr_storage)};
   if (!listener_ || ::setsockopt(listener_.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
@@ -30,13 +32,18 @@ TcpServer::TcpServer(const SocketAddress& address, size_t most_connections, Hand
 
 TcpServer::~TcpServer() {
   stopping_ = true;
-  ::shutdown(listener_.get(), SHUT_RDWR);
-  acceptor_.join();
+  stop_accepting();
   for (Session& session : sessions_) session.thread.join();
 }
 
+void TcpServer::stop_accepting() {
+  if (!is_accepting_.exchange(false)) return;
+  ::shutdown(listener_.get(), SHUT_RDWR);
+  acceptor_.join();
+}
+
 void TcpServer::accept_connections() {
-  while (!stopping_) {
+  while (is_accepting_) {
     Descriptor socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!socket && (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)) {
       std::this_thread::sleep_for(kInterruptInterval);
@@ -46,7 +53,11 @@ void TcpServer::accept_connections() {
       session.thread.join();
       return true;
     });
-    if (socket && sessions_.size() < most_connections_) start_session(std::move(socket));
+    if (socket && sessions_.size() < most_connections_) {
+      start_session(std::move(socket));
+    } else if (socket && turn_away_) {
+      turn_away_(std::move(socket));
+    }
   }
 }
 

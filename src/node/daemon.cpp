@@ -11,16 +11,16 @@
 namespace headrace {
 namespace {
 
-constexpr size_t kMostConnections = 8192;
+constexpr std::chrono::seconds kLongestLookUp{60};
 
-// For a client that sends or takes nothing. A loader opens a new connection without a retry.
-constexpr std::chrono::seconds kIdleTimeout{60};
+// Of a request, within what each connection may use by itself.
+constexpr uint64_t kSmallBody = 64 * kKiB;
 
 SocketAddress checked_address(const DaemonOptions& options) {
   HostPort where = HostPort::parse(options.listen, wire::kDefaultPort);
   if (const auto port = parse_number<uint16_t>(options.listen)) where = {"", *port};
   if (where.host.empty()) where.host = "127.0.0.1";
-  const SocketAddress address = resolve(where, kIdleTimeout).front();
+  const SocketAddress address = resolve(where, kLongestLookUp).front();
   if (!address.is_loopback() && options.token.empty() && !options.insecure) {
     fail(ErrorKind::kUsage,
          "other machines can reach {}, so it needs a token (HEADRACE_TOKEN or --token-file), or "
@@ -118,12 +118,14 @@ void refuse(Connection& connection, const HttpHead& request, const Error& error,
 
 Daemon::Daemon(DaemonOptions options)
     : options_(std::move(options)),
+      limits_(options_.limits),
       listen_address_(checked_address(options_)),
       tls_(tls_for(options_)),
       exports_(checked_exports(options_)),
       node_(cache_node_for(options_, exports_, metrics_)) {
-  server_.emplace(listen_address_, kMostConnections,
-                  [this](Descriptor socket) { serve(std::move(socket)); });
+  server_.emplace(
+      listen_address_, limits_.connections, [this](Descriptor socket) { serve(std::move(socket)); },
+      [this](const Descriptor& socket) { turn_away(socket); });
   address_ = server_->address();
   if (node_) node_->join(listen_address_, address_.port);
   const std::shared_ptr<Store> routed = node_ ? node_->routed_store() : exports_.store;
@@ -142,6 +144,13 @@ Daemon::Daemon(DaemonOptions options)
   if (!options_.s3_keys.access_key.empty() && options_.token.empty())
     options_.log(
         "the keys guard only S3; without a token, whoever reaches this port can read by hr://");
+}
+
+void Daemon::finish_requests() {
+  is_finishing_ = true;
+  server_.value().stop_accepting();
+  for (const auto end = Clock::now() + limits_.drain; open_requests_ > 0 && Clock::now() < end;)
+    interruptible_sleep(kInterruptInterval / 10);
 }
 
 void Daemon::drain() {
@@ -166,7 +175,8 @@ ClusterView Daemon::view() const {
 }
 
 std::string Daemon::render_metrics() const {
-  std::string text = metrics_.render() + sampler_.render_metrics();
+  std::string text =
+      metrics_.render() + render_memory_metrics(allowance_) + sampler_.render_metrics();
   if (node_) text += render_cache_metrics(node_->usage(), node_->view().members);
   if (WriterNode* writer = has_started_ ? writing_.value().writer() : nullptr)
     text += render_write_metrics(writer->write_back().status());
@@ -187,7 +197,7 @@ void Daemon::serve(Descriptor socket) {
   ++metrics_.connections;
   const std::unique_ptr<DaemonMetrics, void (*)(DaemonMetrics*)> counted(
       &metrics_, [](DaemonMetrics* metrics) { --metrics->connections; });
-  Connection connection(std::move(socket), kIdleTimeout);
+  Connection connection(std::move(socket), limits_.idle);
   // A TLS greeting starts with 22. Anything else is told in plain words what is wrong.
   if (tls_ && connection.next_byte() != '\x16') {
     refuse(connection, {}, {ErrorKind::kUsage, "this daemon speaks TLS; use hrs://"}, 400);
@@ -197,12 +207,38 @@ void Daemon::serve(Descriptor socket) {
   for (;;) {
     std::optional<HttpHead> head;
     try {
-      head = read_request_head(connection);
+      head = read_request_head(connection, limits_.idle);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kData) refuse(connection, {}, error, 400);
     }
-    if (!head || !handle(connection, *head) || !head->keep_alive) return;
+    if (!head) return;
+    ++open_requests_;
+    const std::shared_ptr<void> open(nullptr, [this](void*) { --open_requests_; });
+    if (is_finishing_ || !handle(connection, *head) || !head->keep_alive) return;
   }
+}
+
+void Daemon::turn_away(const Descriptor& socket) {
+  if (metrics_.refused_connections++ == 0) {
+    options_.log(fmt::format("there are {} connections, so more are refused; see --max-connections",
+                             limits_.connections));
+  }
+  if (tls_) return;
+  constexpr std::string_view kCause = "the daemon has too many connections\n";
+  HttpHeaders headers = plain_text();
+  headers[std::string(wire::kErrorHeader)] = std::to_string(static_cast<int>(ErrorKind::kNetwork));
+  headers["connection"] = "close";
+  const std::string answer = response_head(503, headers, kCause.size()).append(kCause);
+  ::send(socket.get(), answer.data(), answer.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
+// A body is there twice while it grows. One that is too large is refused as it is read.
+Allowance::Share Daemon::room_for_body(const HttpHead& head, uint64_t limit) {
+  const uint64_t size = head.body_size.value_or(0);
+  if (size <= kSmallBody || size > limit) return {};
+  Allowance::Share share = allowance_.try_take(std::min(2 * size, allowance_.total()));
+  if (!share) fail(ErrorKind::kNetwork, "the daemon has no memory for this request at present");
+  return share;
 }
 
 void Daemon::authorize(const HttpHead& head) const {
@@ -237,13 +273,15 @@ bool Daemon::handle(Connection& connection, const HttpHead& head) {
   bool is_authorized = false;
   std::optional<wire::RangeList> ranges;
   std::string result;
+  Allowance::Share room;
   try {
     authorize(head);
     is_authorized = true;
     const std::string_view route = path.substr(std::min(path.size(), wire::kRoutePrefix.size()));
     const bool may_be_large = options_.writing.is_writable && is_write_route(route);
-    const std::string body =
-        read_body(connection, head, may_be_large ? wire::kLargestWrite : wire::kLargestRequest);
+    const uint64_t limit = may_be_large ? wire::kLargestWrite : limits_.request;
+    room = room_for_body(head, limit);
+    const std::string body = read_body(connection, head, limit);
     if (is_get && path == "/metrics") {
       result = render_metrics();
     } else if (is_for_status_page(head)) {
@@ -266,7 +304,7 @@ bool Daemon::handle(Connection& connection, const HttpHead& head) {
   }
 
   if (ranges) {
-    stream_ranges(store(), *ranges, binary_headers(), connection, metrics_,
+    stream_ranges(store(), *ranges, binary_headers(), connection, metrics_, allowance_,
                   [this](const Error& error) { options_.log(printable(error.what(), 2000)); });
   } else {
     respond(connection, head, 200,

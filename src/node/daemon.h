@@ -5,8 +5,10 @@
 #include "energy/node_sampling.h"
 #include "net/http_message.h"
 #include "net/tcp_server.h"
+#include "node/allowance.h"
 #include "node/cache_node.h"
 #include "node/exports.h"
+#include "node/limits.h"
 #include "node/metrics.h"
 #include "node/open_service.h"
 #include "node/s3/front.h"
@@ -27,6 +29,7 @@ struct DaemonOptions {
   WritingOptions writing;
   s3::Keys s3_keys;
   energy::SamplerOptions sampling;
+  LimitOptions limits;
 };
 
 // `headrace serve`: serves from construction to destruction, on threads of its own.
@@ -39,12 +42,17 @@ class Daemon {
   std::string url() const;
   const DaemonMetrics& metrics() const { return metrics_; }
 
+  // Takes no more connections or requests, and waits a while for the answers under way.
+  void finish_requests();
+
   // Stops serving, and waits until the origin has every acknowledged write. Throws where an upload
   // fails.
   void drain();
 
  private:
   void serve(Descriptor socket);
+  void turn_away(const Descriptor& socket);
+  Allowance::Share room_for_body(const HttpHead& head, uint64_t limit);
   bool handle(Connection& connection, const HttpHead& head);
   void authorize(const HttpHead& head) const;
   bool has_token(const HttpHead& head) const;
@@ -57,6 +65,10 @@ class Daemon {
   std::string answer(std::string_view route, const std::string& body);
 
   DaemonOptions options_;
+  Limits limits_;
+  Allowance allowance_{limits_.memory};
+  std::atomic<uint64_t> open_requests_{0};
+  std::atomic<bool> is_finishing_{false};
   SocketAddress listen_address_;
   std::optional<TlsContext> tls_;
   Exports exports_;

@@ -32,6 +32,8 @@ std::string DaemonMetrics::render() const {
   std::string text;
   const auto add = metrics_into(text);
   add("headrace_connections", "Open client connections.", connections.load());
+  add("headrace_refused_connections_total", "Connections beyond the limit.",
+      refused_connections.load());
   add("headrace_requests_total", "Requests received.", requests.load());
   add("headrace_refused_requests_total", "Requests answered with an error.",
       refused_requests.load());
@@ -43,6 +45,14 @@ std::string DaemonMetrics::render() const {
   add("headrace_origin_wait_seconds_total",
       "Time in which some read waited for the cache or the origin.", seconds(origin_wait.total()));
   add("process_cpu_seconds_total", "CPU time of the daemon.", process_cpu_seconds());
+  return text;
+}
+
+std::string render_memory_metrics(const Allowance& allowance) {
+  std::string text;
+  const auto add = metrics_into(text);
+  add("headrace_memory_bytes", "The budget for buffers.", allowance.total());
+  add("headrace_memory_used_bytes", "Of that, in use.", allowance.used());
   return text;
 }
 

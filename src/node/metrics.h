@@ -7,12 +7,14 @@
 #include "base/busy_clock.h"
 #include "cluster/view.h"
 #include "energy/probes/probe.h"
+#include "node/allowance.h"
 #include "writeback/write_back.h"
 
 namespace headrace {
 
 struct DaemonMetrics {
   std::atomic<uint64_t> connections{0};
+  std::atomic<uint64_t> refused_connections{0};
   std::atomic<uint64_t> requests{0};
   std::atomic<uint64_t> refused_requests{0};
   std::atomic<uint64_t> ranges{0};
@@ -28,6 +30,7 @@ struct DaemonMetrics {
   std::string render() const;
 };
 
+std::string render_memory_metrics(const Allowance& allowance);
 std::string render_write_metrics(const WriteBack::Status& status);
 std::string render_cache_metrics(const CacheUsage& usage, std::span<const ClusterMember> members);
 

@@ -16,6 +16,7 @@ using Item = wire::RangeList::Item;
 // The ranges of a group are read ahead together. This bounds open files and buffered bytes.
 constexpr size_t kGroupRanges = 128;
 constexpr uint64_t kGroupBytes = 4 * kMiB;
+constexpr uint64_t kLeanGroupBytes = 128 * kKiB;  // while the daemon has no memory to spare
 
 // Below this, copying and sending with others is cheaper than a sendfile of its own.
 constexpr uint64_t kSmallestSendfile = 16 * kKiB;
@@ -37,15 +38,27 @@ bool fetch_if_cached(const File& file, const Item& item, std::string& fetched) {
 class RangeStream {
  public:
   RangeStream(Store& store, const wire::RangeList& list, Connection& connection,
-              DaemonMetrics& metrics, const std::function<void(const Error&)>& log)
-      : store_(store), list_(list), connection_(connection), metrics_(metrics), log_(log) {}
+              DaemonMetrics& metrics, Allowance& allowance,
+              const std::function<void(const Error&)>& log)
+      : store_(store),
+        list_(list),
+        connection_(connection),
+        metrics_(metrics),
+        allowance_(allowance),
+        log_(log) {}
 
   void run(const HttpHeaders& headers) {
     pending_ = response_head(200, headers, list_.bytes() + list_.items.size() * wire::kStatusBytes);
     metrics_.ranges += list_.items.size();
+    is_local_.resize(list_.objects.size());
+    for (size_t i = 0; i < is_local_.size(); ++i)
+      attempt([&] { is_local_[i] = store_.traits(list_.objects[i].path).is_local; });
     for (std::span<const Item> left = list_.items; !left.empty();) {
       check_interrupt();
-      const size_t count = run_length(left, kGroupBytes, kGroupRanges, &Item::size);
+      size_t count = run_length(left, kGroupBytes, kGroupRanges, &Item::size);
+      const Allowance::Share share = allowance_.try_take(buffered_bytes(left.first(count)));
+      group_bytes_ = share ? kGroupBytes : kLeanGroupBytes;
+      if (!share) count = run_length(left, group_bytes_, kGroupRanges, &Item::size);
       read_ahead(left.first(count));
       for (size_t i = 0; i < count; ++i) send(left[i], i);
       left = left.subspan(count);
@@ -58,6 +71,16 @@ class RangeStream {
     std::optional<File> file;  // none for an object on another store
     wire::Status status = wire::kGood;
   };
+
+  // A large range of a local file waits in the page cache.
+  uint64_t buffered_bytes(std::span<const Item> group) const {
+    uint64_t bytes = 0;
+    for (const Item& item : group) {
+      if (item.size < kSmallestSendfile || !is_local_[item.object])
+        bytes += std::min(item.size, kGroupBytes);
+    }
+    return bytes;
+  }
 
   template <typename Step>
   wire::Status attempt(const Step& step) {
@@ -93,7 +116,7 @@ class RangeStream {
         const BusyClock::Scope waiting(metrics_.disk_wait);  // a full queue blocks it
         ::posix_fadvise(source.file->descriptor(), static_cast<off_t>(item.offset),
                         static_cast<off_t>(std::min(item.size, kGroupBytes)), POSIX_FADV_WILLNEED);
-      } else if (source.status == wire::kGood && item.size <= kGroupBytes) {
+      } else if (source.status == wire::kGood && item.size <= group_bytes_) {
         fetched_[i].resize(item.size);
         remote.push_back({&object, item.offset, fetched_[i]});
       }
@@ -135,7 +158,7 @@ class RangeStream {
         read_from_origin({{&object, item.offset + from, piece}});
       }
     };
-    const uint64_t piece_size = source.file ? kFlushAt : kGroupBytes;
+    const uint64_t piece_size = source.file ? kFlushAt : group_bytes_;
 
     // The first piece is read before the status is sent. A later failure can only end the
     // connection; the client then asks for the rest, and that request gets the status.
@@ -160,7 +183,7 @@ class RangeStream {
         append(piece);
       }
     }
-    piece = std::string();
+    std::string().swap(piece);
     if (status == wire::kGood && source.file && !is_checked)
       status = attempt([&] { require_unchanged(*source.file, object); });
     pending_ += static_cast<char>(status);
@@ -172,8 +195,13 @@ class RangeStream {
   }
 
   void append(std::string_view bytes) {
+    if (bytes.size() >= kFlushAt) {  // so that no second copy of it is made, and kept
+      flush();
+      connection_.write(bytes, /*more_follows=*/true);
+      return;
+    }
+    if (pending_.size() + bytes.size() > kFlushAt) flush();
     pending_ += bytes;
-    if (pending_.size() >= kFlushAt) flush();
   }
 
   void flush() {
@@ -185,20 +213,23 @@ class RangeStream {
   const wire::RangeList& list_;
   Connection& connection_;
   DaemonMetrics& metrics_;
+  Allowance& allowance_;
+  uint64_t group_bytes_ = kGroupBytes;
   const std::function<void(const Error&)>& log_;
   bool has_logged_ = false;
   std::map<size_t, Source> sources_;  // of the current group, by object
   std::vector<std::string> fetched_;  // for each range of the current group
   std::vector<bool> is_cold_;
+  std::vector<bool> is_local_;  // by object
   std::string pending_;
 };
 
 }  // namespace
 
 void stream_ranges(Store& store, const wire::RangeList& list, const HttpHeaders& headers,
-                   Connection& connection, DaemonMetrics& metrics,
+                   Connection& connection, DaemonMetrics& metrics, Allowance& allowance,
                    const std::function<void(const Error&)>& log) {
-  RangeStream(store, list, connection, metrics, log).run(headers);
+  RangeStream(store, list, connection, metrics, allowance, log).run(headers);
 }
 
 }  // namespace headrace

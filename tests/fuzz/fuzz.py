@@ -133,6 +133,23 @@ def make_seeds(folder):
         ],
         "members": [*arrays, json.dumps(row), "[[1, 2], [3, 4]]", "1 0 1", gzip.compress(b"3.0")],
         "run": [run_seed()],
+        "daemon": [
+            *(
+                b"POST /_hr/v1/%s HTTP/1.1\r\ncontent-length: %d\r\n\r\n%s"
+                % (route, len(body), body)
+                for route, body in [
+                    (b"stat", b"b/folder/a"),
+                    (b"list", b"b/folder"),
+                    (b"read", b"\x01\0\x0ab/folder/a\x64" + bytes(9) + b"\0\x05"),
+                    (b"members", b""),
+                    (b"write/put", b"\x03b/xy"),
+                ]
+            ),
+            "GET /b/folder/a HTTP/1.1\r\nrange: bytes=1-2\r\nif-none-match: *\r\n\r\n" * 2,
+            "GET /b?list-type=2&prefix=f&delimiter=%2F&max-keys=1 HTTP/1.1\r\nhost: a\r\n\r\n",
+            "PUT /b/x HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n",
+            "HEAD /healthz HTTP/1.0\r\n\r\nGET / HTTP/1.1\r\naccept: text/html\r\n\r\n",
+        ],
         "streams": [
             'm{"headrace":1,"producer":"a","sequence":0,"values":{"a":[1],"b":2.5},"frames":["c",'
             '{"name":"d","dtype":"int16","shape":[1,2]},{"name":"e","type":"json"}]}\nx\nabcd\n{}',

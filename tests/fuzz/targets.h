@@ -14,5 +14,6 @@ Targets format_targets();
 Targets value_targets();
 Targets protocol_targets();
 Targets stream_targets();
+Targets daemon_targets();
 
 }  // namespace headrace::fuzz

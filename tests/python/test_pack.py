@@ -344,3 +344,26 @@ def test_values_that_are_easily_spoilt(tmp_path, kind):
         hr.pack(samples, tmp_path / "b", format=kind, fields=["ids", "idz"])
     with pytest.raises(hr.UsageError, match=r"field 'time': .*only float32"):
         hr.pack([{"time": 1700000000.25}], tmp_path / "c", format="tfrecord")
+
+
+def test_a_map_changes_or_leaves_out_samples_of_any_source(tmp_path):
+    def double(sample):
+        number = int(sample["cls"])
+        return None if number == 2 else {"twice": 2 * number}
+
+    (tmp_path / "source").mkdir()
+    dataset = hr.Dataset(write_numbered(tmp_path / "source", [3, 2]))
+    for name, source in (("stored", dataset), ("dicts", list(dataset))):
+        report = hr.pack(source, tmp_path / name, map=double, fields=["twice"], sort=True)
+        assert (report["samples"], report["left_out"]) == (4, 1)
+        assert list(hr.Dataset(tmp_path / name)) == [
+            {"__key__": f"{n:05}", "twice": b"%d" % (2 * n)} for n in (0, 1, 3, 4)
+        ]
+        with pytest.raises(hr.MapError, match="sample 0: KeyError"):
+            hr.pack(source, tmp_path / "failed", map=lambda sample: sample["absent"])
+    with pytest.raises(hr.UsageError, match="other samples"):
+        hr.pack(
+            dataset, tmp_path / "stored", map=lambda _: {"twice": 0}, fields=["twice"], sort=True
+        )
+    with pytest.raises(hr.UsageError, match="needs one stored dataset"):
+        hr.pack(list(dataset), tmp_path / "failed", executor="ray")

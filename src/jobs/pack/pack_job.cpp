@@ -4,22 +4,12 @@
 #include <filesystem>
 
 #include "base/hash.h"
-#include "base/host.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "dataset/values/convert.h"
-#include "jobs/sample_walk.h"
-#include "jobs/verify_job.h"
-#include "plan/permutation.h"
 
 namespace headrace {
 namespace {
-
-std::string key_of(const Sample& sample, const RawFields& fields) {
-  if (sample.shard().has_stored_keys() || fields.find(kKeyField) != nullptr)
-    return std::string(sample.key(fields));
-  return numbered_key(sample.number());
-}
 
 // `known` are sorted.
 void require_known_fields(const std::vector<std::string>& known, const PackOptions& options) {
@@ -57,27 +47,6 @@ void require_apart(const Dataset& dataset, const std::string& destination) {
   }
 }
 
-std::vector<uint64_t> sorted_by_key(const Dataset& dataset, SampleWalk walk, bool skips_damaged) {
-  std::vector<std::pair<std::string, uint64_t>> keyed(walk.end);
-  walk.filter = {.key = true, .names = {std::string(kKeyField)}};
-  walk.prepare = [&](const WalkedSample& walked) {
-    keyed[walked.position].second = walked.number;
-    try {
-      keyed[walked.position].first = with_fields(
-          walked, [&](const RawFields& fields) { return key_of(walked.loaded->sample, fields); });
-    } catch (const Error& error) {
-      if (!skips_damaged || !is_damage(error)) throw;
-    }
-    return nullptr;
-  };
-  walk_samples(dataset, walk);
-  std::ranges::sort(keyed);
-  std::vector<uint64_t> numbers;
-  numbers.reserve(keyed.size());
-  for (const auto& [key, number] : keyed) numbers.push_back(number);
-  return numbers;
-}
-
 // A fingerprint alone does not see every change.
 uint64_t version_of_source(const Dataset& dataset,
                            const std::optional<std::vector<uint64_t>>& numbers) {
@@ -92,92 +61,73 @@ uint64_t version_of_source(const Dataset& dataset,
   return version;
 }
 
-PackReport pack_in_order(const Dataset& dataset, const PackOptions& options, Packer& packer,
-                         SampleWalk walk) {
-  const SamplePacker samples(options);
-  walk.begin = packer.position();
-  if (!options.fields.empty() && options.where.empty()) {
-    walk.filter = {.key = true, .names = {options.fields.begin(), options.fields.end()}};
-    walk.filter.names.emplace(kKeyField);
-  }
-  walk.prepare = [&](const WalkedSample& walked) -> std::function<void()> {
-    try {
-      const auto packed =
-          std::make_shared<std::optional<PackedSample>>(with_fields(walked, [&](RawFields fields) {
-            std::string key = key_of(walked.loaded->sample, fields);
-            return samples.pack(std::move(key), std::move(fields), walked.decoder);
-          }));
-      return [&packer, packed] { packer.add(*packed); };
-    } catch (const Error& error) {
-      if (!options.skips_damaged || !is_damage(error)) throw;
-      return [&packer, error] { packer.skip_damaged(error); };
-    }
-  };
-  walk_samples(dataset, walk);
-  return packer.finish(dataset.classes());
-}
-
 }  // namespace
 
-PackReport pack(const Dataset& dataset, const PackOptions& options,
-                std::optional<std::vector<uint64_t>> numbers, const Progress& progress) {
+DatasetPack::DatasetPack(const Dataset& dataset, const PackOptions& options,
+                         std::optional<std::vector<uint64_t>> numbers, bool is_mapped)
+    : dataset_(dataset),
+      numbers_(std::move(numbers)),
+      size_(numbers_ ? numbers_->size() : dataset.size()) {
   options.validate();
-  require_known_fields(dataset.fields(), options);
+  if (!is_mapped) require_known_fields(dataset.fields(), options);
   if (!dataset.class_conflict().empty())
     fail(ErrorKind::kUsage, "{}; pack them apart, or pack what they were made from",
          dataset.class_conflict());
   require_apart(dataset, open_pack_destination(options).url());
-  Packer packer(options, version_of_source(dataset, numbers));
-  try {
-    SampleWalk walk{.end = numbers ? numbers->size() : dataset.size()};
-    const Permutation shuffled(std::max<uint64_t>(walk.end, 1), derive_key({options.seed}));
-    walk.number_at = [&](uint64_t position) {
-      if (options.shuffle) position = shuffled(position);
-      return numbers ? (*numbers)[position] : position;
-    };
-    if (options.sort) numbers = sorted_by_key(dataset, walk, options.skips_damaged);
-    walk.progress = progress;
-    return pack_in_order(dataset, options, packer, std::move(walk));
-  } catch (const Error& error) {
-    throw dataset.options().with_remedy(error);
-  }
+  if (options.shuffle) shuffled_.emplace(std::max<uint64_t>(size_, 1), derive_key({options.seed}));
+  packer_.emplace(options,
+                  is_mapped ? std::nullopt : std::optional(version_of_source(dataset, numbers_)));
+}
+
+uint64_t DatasetPack::number_at(uint64_t position) const {
+  if (shuffled_) position = (*shuffled_)(position);
+  return numbers_ ? (*numbers_)[position] : position;
+}
+
+std::vector<uint64_t> DatasetPack::numbers(uint64_t begin, uint64_t end) const {
+  std::vector<uint64_t> found;
+  for (uint64_t position = begin; position < std::min(end, size_); ++position)
+    found.push_back(number_at(position));
+  return found;
+}
+
+void DatasetPack::sort_by(std::vector<std::string> keys) {
+  std::vector<std::pair<std::string, uint64_t>> keyed;
+  keyed.reserve(size_);
+  for (uint64_t i = 0; i < size_; ++i) keyed.emplace_back(std::move(keys.at(i)), number_at(i));
+  std::ranges::sort(keyed);
+  numbers_.emplace();
+  for (const auto& [key, number] : keyed) numbers_->push_back(number);
+}
+
+void DatasetPack::add(std::string_view written_outcomes) {
+  for (ByteReader in(written_outcomes); !in.rest().empty();) add(PackOutcome::read(in));
+}
+
+PackReport pack(const Dataset& dataset, const PackOptions& options,
+                std::optional<std::vector<uint64_t>> numbers, const Progress& progress) {
+  DatasetPack writer(dataset, options, std::move(numbers), /*is_mapped=*/false);
+  SampleWalk walk{.end = writer.size(),
+                  .number_at = [&](uint64_t position) { return writer.number_at(position); }};
+  if (options.sort) writer.sort_by(read_keys(dataset, options, walk));
+  walk.begin = writer.position();
+  walk.progress = progress;
+  prepare_samples(dataset, options, std::move(walk),
+                  [&](const PackOutcome& outcome) { writer.add(outcome); });
+  return writer.finish();
 }
 
 SamplePack::SamplePack(const PackOptions& options)
-    : options_(options), samples_(options), packer_(options, std::nullopt) {}
+    : options_(options), packer_(options, std::nullopt) {}
 
 void SamplePack::add(std::span<RawFields> samples) {
-  std::vector<std::optional<PackedSample>> packed(samples.size());
-  std::vector<std::optional<Error>> damage(samples.size());
   for (const RawFields& fields : samples) {
     for (const RawField& field : fields) {
       if (names_.size() < kMostFields && !names_.contains(field.name)) names_.emplace(field.name);
     }
   }
-  const uint64_t first = packer_.position();
-  const size_t threads = std::min(usable_cores(), samples.size());
-  parallel_for(threads, threads, [&](size_t thread) {
-    PictureDecoder decoder;
-    for (size_t i = thread; i < samples.size(); i += threads) {
-      const RawField* own = samples[i].find(kKeyField);
-      const std::string key =
-          own != nullptr ? std::string(as_bytes(own->value)) : numbered_key(first + i);
-      try {
-        packed[i] = samples_.pack(key, std::move(samples[i]), decoder);
-      } catch (const Error& error) {
-        damage[i] = error.within(fmt::format("sample {} ('{}')", first + i, printable(key)));
-      }
-    }
-  });
-  for (size_t i = 0; i < samples.size(); ++i) {
-    if (!damage[i]) {
-      packer_.add(packed[i]);
-    } else if (options_.skips_damaged && damage[i]->kind() == ErrorKind::kData) {
-      packer_.skip_damaged(*damage[i]);
-    } else {
-      throw std::move(*damage[i]);
-    }
-  }
+  prepare_samples(samples, packer_.position(), options_,
+                  [&](const PackOutcome& outcome) { outcome.add_to(packer_); });
 }
 
 PackReport SamplePack::finish(const std::vector<std::string>& classes) {

@@ -1,9 +1,39 @@
 #pragma once
 
-#include "dataset/dataset.h"
-#include "jobs/pack/packer.h"
+#include "jobs/pack/pack_tasks.h"
+#include "plan/permutation.h"
 
 namespace headrace {
+
+// The writing end of a dataset's pack. It says which samples come in which order, and takes them
+// as they have been prepared, here or elsewhere.
+class DatasetPack {
+ public:
+  // `is_mapped`: the user's code stands between, so nothing is known of the samples.
+  DatasetPack(const Dataset& dataset, const PackOptions& options,
+              std::optional<std::vector<uint64_t>> numbers, bool is_mapped);
+
+  uint64_t size() const { return size_; }
+  // Of the next sample that it takes.
+  uint64_t position() const { return packer_.value().position(); }
+  uint64_t number_at(uint64_t position) const;
+  std::vector<uint64_t> numbers(uint64_t begin, uint64_t end) const;
+  // With `sort`, before the first sample: the key at each position.
+  void sort_by(std::vector<std::string> keys);
+
+  void add(const PackOutcome& outcome) { outcome.add_to(packer_.value()); }
+  void add(std::string_view written_outcomes);
+  PackReport finish() { return packer_.value().finish(dataset_.classes()); }
+  // Lets another pack have the destination.
+  void close() { packer_.reset(); }
+
+ private:
+  const Dataset& dataset_;
+  std::optional<std::vector<uint64_t>> numbers_;
+  uint64_t size_;
+  std::optional<Permutation> shuffled_;
+  std::optional<Packer> packer_;
+};
 
 // `headrace pack`. The same samples and options give the same bytes, and a second run goes on
 // where the first stopped. `numbers`, if given, are the only samples to consider.
@@ -21,7 +51,6 @@ class SamplePack {
 
  private:
   PackOptions options_;
-  SamplePacker samples_;
   Packer packer_;
   std::set<std::string, std::less<>> names_;  // of the fields seen
 };

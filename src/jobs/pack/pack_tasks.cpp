@@ -1,0 +1,123 @@
+#include "jobs/pack/pack_tasks.h"
+
+#include <algorithm>
+
+#include "base/host.h"
+#include "base/text.h"
+#include "dataset/values/convert.h"
+#include "jobs/verify_job.h"
+
+namespace headrace {
+namespace {
+
+enum OutcomeKind : uint8_t { kLeftOut, kPacked, kSkipped };
+
+std::string key_of(const Sample& sample, const RawFields& fields) {
+  if (sample.shard().has_stored_keys() || fields.find(kKeyField) != nullptr)
+    return std::string(sample.key(fields));
+  return numbered_key(sample.number());
+}
+
+}  // namespace
+
+void PackOutcome::add_to(Packer& packer) const {
+  if (damage) {
+    packer.skip_damaged(*damage);
+  } else {
+    packer.add(sample);
+  }
+}
+
+void PackOutcome::write(ByteWriter& out) const {
+  out.number(damage ? kSkipped : sample ? kPacked : kLeftOut);
+  if (damage) out.text(damage->what());
+  if (!sample) return;
+  out.text(sample->key);
+  out.texts(sample->names);
+  out.text(sample->seek_tables);
+  out.number(sample->contents.size());
+  for (const std::string_view content : sample->contents) out.text(content);
+}
+
+PackOutcome PackOutcome::read(ByteReader& in) {
+  const uint64_t kind = in.number();
+  if (kind == kSkipped) return {.damage = Error(ErrorKind::kData, std::string(in.text()))};
+  if (kind != kPacked) return {};
+  PackedSample sample{
+      .key = std::string(in.text()), .names = in.texts(), .seek_tables = std::string(in.text())};
+  sample.contents.resize(in.count());
+  for (std::string_view& content : sample.contents) content = in.text();
+  return {std::move(sample)};
+}
+
+void prepare_samples(const Dataset& dataset, const PackOptions& options, SampleWalk walk,
+                     const OutcomeSink& take) {
+  const SamplePacker samples(options);
+  if (!options.fields.empty() && options.where.empty()) {
+    walk.filter = {.key = true, .names = {options.fields.begin(), options.fields.end()}};
+    walk.filter.names.emplace(kKeyField);
+  }
+  walk.prepare = [&](const WalkedSample& walked) -> std::function<void()> {
+    const auto outcome = std::make_shared<PackOutcome>();
+    try {
+      outcome->sample = with_fields(walked, [&](RawFields fields) {
+        std::string key = key_of(walked.loaded->sample, fields);
+        return samples.pack(std::move(key), std::move(fields), walked.decoder);
+      });
+    } catch (const Error& error) {
+      if (!options.skips_damaged || !is_damage(error)) throw;
+      outcome->damage = error;
+    }
+    return [&take, outcome] { take(*outcome); };
+  };
+  try {
+    walk_samples(dataset, walk);
+  } catch (const Error& error) {
+    throw dataset.options().with_remedy(error);
+  }
+}
+
+std::vector<std::string> read_keys(const Dataset& dataset, const PackOptions& options,
+                                   SampleWalk walk) {
+  std::vector<std::string> keys(walk.end - walk.begin);
+  walk.filter = {.key = true, .names = {std::string(kKeyField)}};
+  walk.prepare = [&](const WalkedSample& walked) {
+    try {
+      keys[walked.position - walk.begin] = with_fields(
+          walked, [&](const RawFields& fields) { return key_of(walked.loaded->sample, fields); });
+    } catch (const Error& error) {
+      if (!options.skips_damaged || !is_damage(error)) throw dataset.options().with_remedy(error);
+    }
+    return nullptr;
+  };
+  walk_samples(dataset, walk);
+  return keys;
+}
+
+void prepare_samples(std::span<RawFields> samples, uint64_t first_number,
+                     const PackOptions& options, const OutcomeSink& take) {
+  const SamplePacker packer(options);
+  std::vector<PackOutcome> outcomes(samples.size());
+  const size_t threads = std::min(usable_cores(), samples.size());
+  parallel_for(threads, threads, [&](size_t thread) {
+    PictureDecoder decoder;
+    for (size_t i = thread; i < samples.size(); i += threads) {
+      const RawField* own = samples[i].find(kKeyField);
+      const std::string key =
+          own != nullptr ? std::string(as_bytes(own->value)) : numbered_key(first_number + i);
+      try {
+        outcomes[i].sample = packer.pack(key, std::move(samples[i]), decoder);
+      } catch (const Error& error) {
+        outcomes[i].damage =
+            error.within(fmt::format("sample {} ('{}')", first_number + i, printable(key)));
+      }
+    }
+  });
+  for (const PackOutcome& outcome : outcomes) {
+    if (outcome.damage && (!options.skips_damaged || outcome.damage->kind() != ErrorKind::kData))
+      throw Error(*outcome.damage);
+    take(outcome);
+  }
+}
+
+}  // namespace headrace

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+namespace headrace {
+
+// The daemon's memory for buffers beyond each connection's own. Nobody waits for it, so a client
+// that stalls with its share can slow the others down, but not stop them. Safe for any thread.
+class Allowance {
+ public:
+  class Share {
+   public:
+    Share() = default;
+    Share(Share&& other) noexcept
+        : from_(std::exchange(other.from_, nullptr)), bytes_(other.bytes_) {}
+    Share& operator=(Share&& other) noexcept {
+      std::swap(from_, other.from_);
+      std::swap(bytes_, other.bytes_);
+      return *this;
+    }
+    ~Share() {
+      if (from_ != nullptr) from_->used_ -= bytes_;
+    }
+
+    explicit operator bool() const { return from_ != nullptr; }
+
+   private:
+    friend class Allowance;
+    Share(Allowance& from, uint64_t bytes) : from_(&from), bytes_(bytes) {}
+
+    Allowance* from_ = nullptr;
+    uint64_t bytes_ = 0;
+  };
+
+  explicit Allowance(uint64_t total) : total_(total) {}
+
+  // An empty share where there is no room.
+  Share try_take(uint64_t bytes) {
+    for (uint64_t used = used_; used + bytes <= total_;) {
+      if (used_.compare_exchange_weak(used, used + bytes)) return {*this, bytes};
+    }
+    return {};
+  }
+
+  uint64_t total() const { return total_; }
+  uint64_t used() const { return used_; }
+
+ private:
+  uint64_t total_;
+  std::atomic<uint64_t> used_{0};
+};
+
+}  // namespace headrace

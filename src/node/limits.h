@@ -1,0 +1,30 @@
+#pragma once
+
+#include <string>
+
+#include "base/units.h"
+
+namespace headrace {
+
+// As they are typed.
+struct LimitOptions {
+  uint64_t connections = 8192;
+  std::string memory = "1GiB";
+  std::string request = "16MiB";
+  std::string idle = "60s";
+  std::string drain = "10s";
+};
+
+// What one daemon gives its clients.
+struct Limits {
+  // Throws kUsage.
+  explicit Limits(const LimitOptions& options);
+
+  uint64_t connections;
+  uint64_t memory;
+  uint64_t request;  // of a body, but for writes
+  Duration idle;     // for a client that sends or takes nothing, and for a request's whole head
+  Duration drain;
+};
+
+}  // namespace headrace

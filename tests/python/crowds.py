@@ -1,0 +1,102 @@
+"""Many raw clients of one daemon: some that read, some that stall and some that send nonsense."""
+
+import contextlib
+import random
+import socket
+import threading
+import time
+from pathlib import Path
+
+OBJECT_BYTES, RANGE_BYTES, RANGES = 16 << 20, 128 << 10, 32
+
+
+def _number(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _number(value >> 7)
+
+
+def read_request(path, ranges):
+    """For (offset, size) pairs of an object of any version, as docs/formats.md has it."""
+    described = _number(len(path)) + path.encode() + _number(OBJECT_BYTES) + bytes(9)
+    body = _number(len(ranges))
+    for number, (offset, size) in enumerate(ranges):
+        body += b"\0" + (b"" if number else described) + _number(offset) + _number(size)
+    return b"POST /_hr/v1/read HTTP/1.1\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
+
+
+def connect(port, window=None):
+    client = socket.socket()
+    if window:
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, window)
+    client.settimeout(120)
+    client.connect(("127.0.0.1", port))
+    return client
+
+
+def read_head(client):
+    head = b""
+    while not head.endswith(b"\r\n\r\n") and (byte := client.recv(1)):
+        head += byte
+    return head.decode()
+
+
+def memory_of(pid, field):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) << 10 for line in lines if line.startswith(field))
+
+
+def _read_until(port, path, content, seed, start, is_over, totals):
+    chance, room = random.Random(seed), bytearray(RANGE_BYTES + 2)
+    with connect(port) as client:
+        start.wait()
+        while True:
+            offsets = [chance.randrange(OBJECT_BYTES - RANGE_BYTES) for _ in range(RANGES)]
+            client.sendall(read_request(path, [(offset, RANGE_BYTES) for offset in offsets]))
+            assert read_head(client).startswith("HTTP/1.1 200")
+            for offset in offsets:
+                left = memoryview(room)
+                while left:
+                    count = client.recv_into(left)
+                    assert count
+                    left = left[count:]
+                assert room[0] == room[-1] == 0
+                assert room[1:-1] == content[offset : offset + RANGE_BYTES]
+                if is_over.is_set() and totals[seed]:
+                    return
+                totals[seed] += RANGE_BYTES
+
+
+def _send_nonsense(port, path, is_over):
+    chance, good = random.Random(0), read_request(path, [(0, 100)])
+    while not is_over.wait(0.01):
+        spoilt = bytearray(good[: chance.randrange(1, len(good) + 1)])
+        spoilt[chance.randrange(len(spoilt))] = chance.randrange(256)
+        with contextlib.suppress(OSError), connect(port) as client:
+            client.sendall(spoilt)
+
+
+def crowd(port, path, content, seconds, readers=256, stalled=64):
+    """The bytes that each reader has got and checked. One that has failed has none."""
+    totals, is_over, start = [0] * readers, threading.Event(), threading.Barrier(readers + 1)
+
+    def read(seed):
+        try:
+            _read_until(port, path, content, seed, start, is_over, totals)
+        except BaseException:
+            totals[seed] = 0
+            raise
+
+    with contextlib.ExitStack() as stack:
+        huge = read_request(path, [(0, OBJECT_BYTES // 4)] * 64)
+        for number in range(stalled):  # in the answer, in the body, and in the head
+            sent = (huge, huge, huge[:-9], huge[:20])[number % 4]
+            stack.enter_context(connect(port, 4096)).sendall(sent)
+        threads = [threading.Thread(target=read, args=(seed,)) for seed in range(readers)]
+        threads.append(threading.Thread(target=_send_nonsense, args=(port, path, is_over)))
+        for thread in threads:
+            thread.start()
+        start.wait(60)
+        time.sleep(seconds)
+        is_over.set()
+        for thread in threads:
+            thread.join()
+    return totals
