@@ -1,6 +1,6 @@
 #include "cli/made_pictures.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>

@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <malloc.h>
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>

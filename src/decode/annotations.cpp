@@ -1,6 +1,7 @@
 #include "decode/annotations.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <bit>

@@ -1,6 +1,6 @@
 #include "energy/accounts.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <set>

@@ -1,6 +1,6 @@
 #include "energy/diagnosis.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace headrace::energy {
 namespace {

@@ -1,6 +1,7 @@
 #include "jobs/survey_job.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "loader/batch_builder.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>

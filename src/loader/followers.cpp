@@ -1,6 +1,7 @@
 #include "loader/followers.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

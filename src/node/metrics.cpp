@@ -1,6 +1,6 @@
 #include "node/metrics.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "base/host.h"

@@ -1,6 +1,6 @@
 #include "node/status_page.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "store/rest/documents.h"
 

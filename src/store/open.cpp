@@ -1,6 +1,7 @@
 #include "store/open.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "base/fork.h"
 #include "store/azure/azure_store.h"

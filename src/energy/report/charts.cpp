@@ -1,6 +1,6 @@
 #include "energy/report/charts.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <bit>
 #include <cmath>

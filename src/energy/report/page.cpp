@@ -1,6 +1,6 @@
 #include "energy/report/page.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "energy/diagnosis.h"

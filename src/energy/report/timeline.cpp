@@ -1,6 +1,6 @@
 #include "energy/report/timeline.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 
