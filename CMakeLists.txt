@@ -82,6 +82,7 @@ endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
 add_executable(headrace ${cli_sources})
 target_link_libraries(headrace PRIVATE headrace_core CLI11::CLI11 nlohmann_json::nlohmann_json ${spdlog})
+target_include_directories(headrace SYSTEM PRIVATE ${toml_headers})
 # Only the program links libfuse, so that neither the Python module nor the library needs it.
 if(TARGET PkgConfig::fuse)
   target_link_libraries(headrace PRIVATE PkgConfig::fuse)

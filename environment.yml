@@ -29,6 +29,7 @@ dependencies:
   - openssl
   - pugixml
   - spdlog>=1.17
+  - tomlplusplus
   - xxhash
   - zeromq=4.3.4  # later builds need a newer C++ runtime than glibc 2.28 comes with
   - zlib

@@ -22,7 +22,15 @@ DEFINES = {
     "HEADRACE_OLD_SYSTEMS": "ON",
 }
 # These are compiled in, so no file of theirs shows in the wheel.
-HEADER_PACKAGES = {"cli11", "libboost-headers", "libhwy", "nlohmann_json", "spdlog", "libstdcxx"}
+HEADER_PACKAGES = {
+    "cli11",
+    "libboost-headers",
+    "libhwy",
+    "nlohmann_json",
+    "spdlog",
+    "tomlplusplus",
+    "libstdcxx",
+}
 
 
 def run_module(*arguments: str | Path, **environment: str) -> None:

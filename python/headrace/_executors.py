@@ -35,17 +35,17 @@ def stretches(begin: int, end: int, sample_bytes: int) -> Iterator[tuple[int, in
 
 def _in_order(
     parts: Iterable[Part],
-    ahead: int,
+    ahead: Callable[[], int],
     start: Callable[[Part], Any],
     finish: Callable[[Any], Result],
     cancel: Callable[[Any], object],
 ) -> Iterator[Result]:
     started = map(start, parts)
-    waiting = deque(itertools.islice(started, ahead))
+    waiting = deque(itertools.islice(started, ahead()))
     try:
         while waiting:
             result = finish(waiting.popleft())
-            waiting.extend(itertools.islice(started, 1))
+            waiting.extend(itertools.islice(started, max(ahead() - len(waiting), 0)))
             yield result
     finally:
         for one in waiting:
@@ -78,9 +78,17 @@ def _on_ray(task: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[R
         except ray.exceptions.RayError as error:
             raise Error(f"Ray has lost a task for good: {error}") from error
 
-    job = (uuid.uuid4().hex, _core.version, ray.put(ray.cloudpickle.dumps(task)))
+    def ahead() -> int:  # a cluster may grow
+        return min(2 * int(ray.cluster_resources().get("CPU", 0)) + 2, _MOST_TASKS_AHEAD)
+
+    try:
+        pickled = ray.cloudpickle.dumps(task)
+    except (TypeError, pickle.PicklingError) as error:
+        raise UsageError(
+            f'executor="ray" needs a map and a filter that can be pickled: {error}'
+        ) from error
+    job = (uuid.uuid4().hex, _core.version, ray.put(pickled))
     remote = ray.remote(max_retries=_RETRIES)(_run_in_worker)
-    ahead = min(2 * int(ray.cluster_resources().get("CPU", 0)) + 2, _MOST_TASKS_AHEAD)
     return _in_order(parts, ahead, lambda part: remote.remote(*job, part), finish, ray.cancel)
 
 
@@ -95,7 +103,7 @@ def run_tasks(
     with ThreadPoolExecutor(threads) as pool:
         yield from _in_order(
             parts,
-            2 * threads,
+            lambda: 2 * threads,
             lambda part: pool.submit(task, part),
             lambda future: future.result(),
             lambda future: future.cancel(),

@@ -136,7 +136,8 @@ class Loader:
             )
         if not isinstance(rehearsal, Rehearsal | None):
             raise UsageError(f"rehearsal must be an hr.Rehearsal, not {type(rehearsal).__name__}")
-        self.dataset, self.rehearsal = dataset, rehearsal
+        self.dataset: Any = dataset  # callers know which of the two kinds they gave
+        self.rehearsal = rehearsal
         self.batch_size = whole_number("batch_size", batch_size, 1)
         self.output, self.last_batch = output, str(last_batch)
         self.ordered = flag("ordered", ordered)

@@ -18,7 +18,8 @@ from headrace._errors import UsageError
 from headrace._executors import run_tasks, stretches, uses_ray
 from headrace._locations import Location, location, storage_values
 from headrace._log import log_warnings
-from headrace._pack_tasks import PackTasks, Sample, SampleMap, mapped
+from headrace._pack_map import Sample, SampleMap, mapped, without_stale_record
+from headrace._pack_tasks import PackTasks
 from headrace._storable import size_of, storable, undecoded
 
 _BYTES_AT_ONCE = 8 << 20
@@ -55,19 +56,27 @@ def _pack_samples(
     samples, classes = (
         (source, source.classes) if isinstance(source, Dataset) else undecoded(source)
     )
+
+    def fields_of(sample: Any, number: int) -> dict[str, Any] | None:
+        if keeps is not None and not keeps(sample):
+            return None
+        if map is None:
+            fields = storable(sample, number)
+        elif (result := mapped(map, sample, number)) is None:
+            return None
+        else:
+            fields = result.fields
+        return fields if isinstance(source, Dataset) else without_stale_record(fields)
+
     packer = _core.SamplePack(options)
     try:
         waiting: list[dict[str, Any]] = []
         size = left_out = 0
         for number, sample in enumerate(samples):
-            is_kept = keeps is None or keeps(sample)
-            if is_kept and map is not None:
-                sample = mapped(map, sample, number)
-                is_kept = sample is not None
-            if not is_kept:
+            if (fields := fields_of(sample, number)) is None:
                 left_out += 1
                 continue
-            waiting.append(storable(sample, number))
+            waiting.append(fields)
             size += size_of(waiting[-1])
             if size >= _BYTES_AT_ONCE or len(waiting) == _SAMPLES_AT_ONCE:
                 packer.add(waiting)

@@ -1,28 +1,15 @@
 """Packs a stored dataset in tasks: any process reads and prepares, and this one writes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
 from headrace import _core
 from headrace._dataset import Dataset
-from headrace._errors import DataError, MapError, with_traceback
+from headrace._errors import DataError, UsageError
 from headrace._executors import run_tasks, stretches
-from headrace._storable import storable
-
-Sample = Mapping[str, Any]
-SampleMap = Callable[[dict[str, Any]], Sample | None]
-
-
-def mapped(function: SampleMap, sample: Any, number: int) -> Sample | None:
-    """With the key that it had, unless it is given another."""
-    key = sample.get("__key__") if isinstance(sample, Mapping) else None
-    try:
-        result = function(sample)
-    except Exception as error:
-        raise MapError(f"map failed on sample {number}: {with_traceback(error)}") from error
-    return {"__key__": key, **result} if isinstance(result, Mapping) else result
+from headrace._pack_map import SampleMap, mapped
 
 
 @dataclass
@@ -34,25 +21,37 @@ class PackTasks:
     def keys(self, numbers: list[int]) -> list[str]:
         return _core.read_keys(self.dataset._native, _core.PackOptions(**self.options), numbers)
 
-    def prepare(self, numbers: list[int]) -> bytes:
+    def prepare(self, numbers: list[int]) -> tuple[bytes, set[str]]:
+        """With the names of the fields that the map has given."""
         options = _core.PackOptions(**self.options)
-        if self.map is None:
-            return _core.prepare_stored(self.dataset._native, options, numbers)
-        return _core.prepare_mapped(options, [self._item(self.map, n) for n in numbers], numbers)
+        names: set[str] = set()
+        if (function := self.map) is None:
+            return _core.prepare_stored(self.dataset._native, options, numbers), names
+        return b"".join(self._mapped(function, n, options, names) for n in numbers), names
 
-    def _item(self, function: SampleMap, number: int) -> dict[str, Any] | str | None:
+    def _mapped(
+        self, function: SampleMap, number: int, options: _core.PackOptions, names: set[str]
+    ) -> bytes:
         try:
-            sample = self.dataset._native.read_stored(number)
+            stored = _core.StoredSample(self.dataset._native, number)
         except DataError as error:
             if not self.options["skips_damaged"]:
                 raise
-            return str(error)
-        result = mapped(function, sample, number)
-        return None if result is None else storable(result, number)
+            return _core.left_out(str(error))
+        if (result := mapped(function, stored.values(), number)) is None:
+            return _core.left_out(None)
+        if self.options["sort"] and "__key__" not in result.unchanged:
+            raise UsageError(
+                f"sort=True goes by the source's keys, but map changes that of sample {number}; "
+                "pack with map first, and sort the result"
+            )
+        names.update(result.fields)
+        return stored.prepare(options, *result)
 
     def run(self, executor: str, slots: list[int] | None) -> dict[str, Any]:
-        native = self.dataset._native
-        pack = _core.DatasetPack(native, _core.PackOptions(**self.options), slots, bool(self.map))
+        native, options = self.dataset._native, _core.PackOptions(**self.options)
+        pack = _core.DatasetPack(native, options, slots, self.map is not None)
+        known: set[str] = set()
 
         def results(task: Callable[[list[int]], Any], begin: int) -> Any:
             parts = stretches(begin, pack.size(), native.mean_sample_bytes)
@@ -63,8 +62,11 @@ class PackTasks:
                 with results(self.keys, 0) as found:
                     pack.sort_by([key for keys in found for key in keys])
             with results(self.prepare, pack.position()) as prepared:
-                for outcomes in prepared:
+                for outcomes, names in prepared:
                     pack.add(outcomes)
+                    known |= names
+            if self.map is not None:
+                _core.require_known_fields(list(known), options)
             return pack.finish()
         finally:
             pack.close()

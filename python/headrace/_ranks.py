@@ -55,7 +55,7 @@ def _from_ray_train() -> Ranks | None:
         context = train.get_context()
         rank, size = context.get_world_rank(), context.get_world_size()
         on_this_host = context.get_local_world_size()
-    except RuntimeError:  # it is no worker of a trainer
+    except (RuntimeError, DeprecationWarning):  # it is no trainer's worker; Tune raises the latter
         return None
     return None if rank is None else Ranks(rank, size, "Ray Train", on_this_host)
 

@@ -79,6 +79,8 @@ def dataset(
     """A row for each sample, with its raw fields or with `fields`, read by Ray's workers."""
     if not isinstance(source, Dataset):
         raise UsageError(f"source must be an hr.Dataset, not {type(source).__name__}")
+    if len(source) > 0:
+        Loader(source, 1, fields=fields, world_size=1).close()  # it judges the fields
     return ray.data.read_datasource(
         _Source(source, fields, seed_number(seed)), override_num_blocks=override_num_blocks
     )

@@ -13,32 +13,29 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/interrupt.h"
+#include "base/text.h"
 
 namespace headrace {
-namespace {
 
-pid_t spawn(std::vector<std::string>& words, int output) {
-  std::vector<char*> arguments(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
+pid_t spawn(char* const* words, int output, const sigset_t& blocked, ErrorKind failure) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawnattr_t attributes;  // our threads block signals, and a child would inherit that
+  if (output != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+  sigset_t ignored_by_us;
+  sigemptyset(&ignored_by_us);
+  sigaddset(&ignored_by_us, SIGPIPE);
+  posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  sigset_t none;
-  sigemptyset(&none);
-  posix_spawnattr_setsigmask(&attributes, &none);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
+  posix_spawnattr_setsigmask(&attributes, &blocked);
+  posix_spawnattr_setsigdefault(&attributes, &ignored_by_us);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
   pid_t child = 0;
-  const int code =
-      ::posix_spawnp(&child, arguments[0], &actions, &attributes, arguments.data(), environ);
+  const int code = ::posix_spawnp(&child, words[0], &actions, &attributes, words, environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (code != 0) fail(ErrorKind::kDenied, "cannot run {}: {}", words[0], errno_text(code));
+  if (code != 0) fail(failure, "cannot run {}: {}", printable(words[0]), errno_text(code));
   return child;
 }
-
-}  // namespace
 
 std::vector<std::string> command_words(std::string_view line) {
   std::vector<std::string> words;
@@ -72,7 +69,11 @@ std::string output_of(std::string_view command_line, Duration timeout) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) throw file_error(errno, words[0]);
   const Descriptor reader(ends[0]);
-  const pid_t child = spawn(words, Descriptor(ends[1]).get());
+  std::vector<char*> arguments(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) arguments[i] = words[i].data();
+  sigset_t none;  // our threads block signals, and a child would inherit that
+  sigemptyset(&none);
+  const pid_t child = spawn(arguments.data(), Descriptor(ends[1]).get(), none, ErrorKind::kDenied);
 
   std::string output;
   int status = 0;

@@ -170,6 +170,17 @@ nb::object to_python(const Value& value) {
                     static_cast<const Value::variant&>(value));
 }
 
+nb::dict to_sample(const NamedValues& values) {
+  nb::dict sample;
+  for (const auto& [name, value] : values) {
+    const auto* tensor = std::get_if<Tensor>(&value);
+    sample[to_text(name)] = tensor != nullptr && tensor->shape.empty()
+                                ? to_python(value).attr("item")()
+                                : to_python(value);
+  }
+  return sample;
+}
+
 nb::dict to_python(const Batch& batch, BytesMaker* maker) {
   if (maker != nullptr) maker->take_back_unused();
   nb::dict columns;

@@ -5,6 +5,7 @@
 #include "bindings/bytes_maker.h"
 #include "dataset/values/raw_field.h"
 #include "loader/batch.h"
+#include "loader/values.h"
 
 namespace headrace::bindings {
 
@@ -16,6 +17,8 @@ std::vector<std::string> from_texts(nanobind::handle texts);
 
 // Tensors become NumPy arrays over the same memory.
 nanobind::object to_python(const Value& value);
+// As `dataset[i]` gives it.
+nanobind::dict to_sample(const NamedValues& values);
 nanobind::dict to_python(const Batch& batch, BytesMaker* maker = nullptr);
 
 // A dict of bytes, text, integers, floats, lists of bytes, (JSON,) and (the name of a type, a

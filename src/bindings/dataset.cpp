@@ -116,7 +116,9 @@ bool is_part_of_one(const DatasetHandle& self) {
   return true;
 }
 
-nb::dict read_pick(const Pick& pick) {
+nb::dict read(const DatasetHandle& self, uint64_t number) {
+  if (number >= self.view->size()) fail(ErrorKind::kUsage, "there is no sample {}", number);
+  const Pick pick = self.view->pick(number, {});
   NamedValues values;
   without_gil([&] {
     try {
@@ -125,24 +127,7 @@ nb::dict read_pick(const Pick& pick) {
       throw pick.dataset->options().with_remedy(error);
     }
   });
-  nb::dict sample;
-  for (const auto& [name, value] : values) {
-    const auto* tensor = std::get_if<Tensor>(&value);
-    sample[to_text(name)] = tensor != nullptr && tensor->shape.empty()
-                                ? to_python(value).attr("item")()
-                                : to_python(value);
-  }
-  return sample;
-}
-
-nb::dict read(const DatasetHandle& self, uint64_t number) {
-  if (number >= self.view->size()) fail(ErrorKind::kUsage, "there is no sample {}", number);
-  return read_pick(self.view->pick(number, {}));
-}
-
-// By its number in the view's only dataset.
-nb::dict read_stored(const DatasetHandle& self, uint64_t number) {
-  return read_pick({self.view->datasets().front().get(), number});
+  return to_sample(values);
 }
 
 }  // namespace
@@ -153,7 +138,6 @@ void bind_dataset(nb::module_& module) {
            "tokens"_a.none(), "storage_options"_a, "bridge"_a.none(), "cache"_a.none(),
            "start_pyarrow"_a)
       .def("read", &read, "number"_a)
-      .def("read_stored", &read_stored, "number"_a)
       .def_prop_ro("mean_sample_bytes",
                    [](const DatasetHandle& self) { return self.view->mean_sample_bytes(); })
       .def_prop_ro("is_part_of_one", &is_part_of_one)

@@ -43,24 +43,60 @@ nb::bytes prepare_stored(const DatasetHandle& dataset, const PackOptions& option
   return as_python_bytes(out.bytes());
 }
 
-// Each item is a sample, None where it is left out, or why it is damaged.
-nb::bytes prepare_mapped(const PackOptions& options, const nb::list& items,
-                         const SampleNumbers& numbers) {
-  ByteWriter out;
-  for (size_t i = 0; i < numbers.size(); ++i) {
-    const nb::object item = items[i];
-    if (item.is_none()) {
-      PackOutcome().write(out);
-    } else if (nb::isinstance<nb::str>(item)) {
-      PackOutcome{.damage = Error(ErrorKind::kData, from_text(item))}.write(out);
-    } else {
-      RawFields fields = stored_fields(item);
-      without_gil([&] {
-        prepare_samples({&fields, 1}, numbers[i], options,
-                        [&](const PackOutcome& outcome) { outcome.write(out); });
-      });
+// A sample on its way through the user's map. What that leaves alone is packed as it was stored.
+class StoredSample {
+ public:
+  StoredSample(const Dataset& dataset, uint64_t number) : number_(number) {
+    try {
+      loaded_.emplace(dataset.read(number, FieldFilter::everything()));
+      const auto& [sample, buffer] = *loaded_;
+      try {
+        fields_ = sample.unpack(buffer.get());
+        key_ = packed_key(sample, fields_);
+        values_ =
+            raw_values(sample.key(fields_), fields_, {buffer, {buffer.get(), sample.bytes()}});
+      } catch (const Error& error) {
+        throw sample.failure(error);
+      }
+    } catch (const Error& error) {
+      throw dataset.options().with_remedy(error);
     }
   }
+
+  nb::dict values() const { return to_sample(values_); }
+
+  // Of the `mapped` fields, those named in `unchanged` are replaced by the stored ones.
+  nb::bytes prepare(const PackOptions& options, const nb::dict& mapped, const nb::list& unchanged) {
+    RawFields fields = stored_fields(mapped);
+    for (const std::string& name : from_texts(unchanged)) {
+      if (name == kKeyField) {
+        fields.set({kKeyField, std::string_view(key_)});
+      } else if (const RawField* stored = fields_.find(name)) {
+        fields.set(*stored);
+      }
+    }
+    ByteWriter out;
+    without_gil([&] {
+      prepare_samples({&fields, 1}, number_, options,
+                      [&](const PackOutcome& outcome) { outcome.write(out); });
+    });
+    return as_python_bytes(out.bytes());
+  }
+
+ private:
+  uint64_t number_;
+  std::optional<LoadedSample> loaded_;
+  RawFields fields_;
+  std::string key_;
+  NamedValues values_;
+};
+
+// The outcome of a sample that is not packed, with the reason if that is damage.
+nb::bytes left_out(const std::optional<nb::str>& damage) {
+  PackOutcome outcome;
+  if (damage) outcome.damage = Error(ErrorKind::kData, from_text(*damage));
+  ByteWriter out;
+  outcome.write(out);
   return as_python_bytes(out.bytes());
 }
 
@@ -95,7 +131,21 @@ void bind_pack_tasks(nb::module_& module) {
         return to_python(report);
       });
   module.def("prepare_stored", &prepare_stored);
-  module.def("prepare_mapped", &prepare_mapped);
+  nb::class_<StoredSample>(module, "StoredSample")
+      .def(
+          "__init__",
+          [](StoredSample* self, const DatasetHandle& dataset, uint64_t number) {
+            without_gil([&] { new (self) StoredSample(only_dataset(dataset), number); });
+          },
+          nb::keep_alive<1, 2>())
+      .def("values", &StoredSample::values)
+      .def("prepare", &StoredSample::prepare);
+  module.def("left_out", &left_out, "damage"_a.none());
+  module.def("require_known_fields", [](const nb::list& known, const PackOptions& options) {
+    std::vector<std::string> names = from_texts(known);
+    std::ranges::sort(names);
+    require_known_fields(names, options);
+  });
   module.def("read_keys", [](const DatasetHandle& dataset, const PackOptions& options,
                              const SampleNumbers& numbers) {
     std::vector<std::string> keys;

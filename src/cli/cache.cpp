@@ -175,10 +175,12 @@ void add_cache(Command& program) {
     Command command = cache.add_command(name, help);
     command.argument("cache", arguments->location,
                      "Any node's hr:// URL, or folders as DIR[:SIZE] with commas between them");
-    command.argument("source", arguments->sources,
-                     fmt::format("Folders or files (default: the path in the node's URL, or all){}",
-                                 name == "ttl" ? "; then a time, or 'off'" : ""),
-                     /*is_required=*/false);
+    if (name != "refresh")
+      command.argument(
+          "source", arguments->sources,
+          fmt::format("Folders or files (default: the path in the node's URL, or all){}",
+                      name == "ttl" ? "; then a time, or 'off'" : ""),
+          /*is_required=*/false);
     command.storage_options(arguments->options);
     command.flag("--json", arguments->json, "Print the result as JSON");
     command.on_run([=] {

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <filesystem>
 #include <set>
-#include <sstream>
 
 #include "base/progress.h"
 #include "base/text.h"
+#include "cli/config_file.h"
 
 namespace headrace::cli {
 
@@ -52,24 +52,21 @@ void Command::storage_options(std::vector<std::string>& values) {
 }
 
 void Command::fill_from_file(const std::string& path) const {
-  std::istringstream text(read_file(path));
   std::set<CLI::Option*> filled;
-  for (const CLI::ConfigItem& item : CLI::ConfigTOML().from_config(text)) {
+  for (const Setting& item : read_config_file(path)) {
     std::string name = item.name;
     std::ranges::replace(name, '_', '-');
     CLI::Option* option = app_->get_option_no_throw("--" + name);
     if (option == nullptr && !name.starts_with('-')) option = app_->get_option_no_throw(name);
-    if (!item.parents.empty())
-      fail(ErrorKind::kUsage, "{}: there is no section '{}'", path, printable(item.parents[0]));
     if (option == nullptr || name == "config" || name == "help")
       fail(ErrorKind::kUsage, "{}: there is no setting '{}'", path, printable(item.name, 40));
     if (!filled.insert(option).second) fail(ErrorKind::kUsage, "{}: '{}' is set twice", path, name);
-    if (option->count() > 0 || item.inputs.empty()) continue;
+    if (option->count() > 0 || item.values.empty()) continue;
     try {
-      option->add_result(item.inputs);
+      option->add_result(item.values);
       option->run_callback();
     } catch (const CLI::Error& error) {
-      fail(ErrorKind::kUsage, "{}: {}", path, error.what());
+      fail(ErrorKind::kUsage, "{}, line {}: {}", path, item.line, error.what());
     }
   }
 }

@@ -1,4 +1,3 @@
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include "base/host.h"
 #include "base/path.h"
 #include "base/progress.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/json_output.h"
@@ -73,7 +73,8 @@ class WrappedProgram {
   int run(char** words, bool prints_to_stderr) {
     sigset_t before;
     pthread_sigmask(SIG_BLOCK, &handled_, &before);
-    const pid_t child = start(words, prints_to_stderr, before);
+    const pid_t child =
+        spawn(words, prints_to_stderr ? STDERR_FILENO : STDOUT_FILENO, before, ErrorKind::kIo);
     std::optional<int> outcome;
     while (!outcome) {
       siginfo_t sent{};
@@ -93,26 +94,6 @@ class WrappedProgram {
   }
 
  private:
-  static pid_t start(char** words, bool prints_to_stderr, const sigset_t& mask) {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    if (prints_to_stderr) posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
-    sigset_t ignored_by_us;
-    sigemptyset(&ignored_by_us);
-    sigaddset(&ignored_by_us, SIGPIPE);
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &mask);
-    posix_spawnattr_setsigdefault(&attributes, &ignored_by_us);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-    pid_t child = 0;
-    const int code = ::posix_spawnp(&child, words[0], &actions, &attributes, words, environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
-    if (code != 0) fail(ErrorKind::kIo, "cannot run {}: {}", printable(words[0]), errno_text(code));
-    return child;
-  }
-
   sigset_t handled_{};
 };
 

@@ -84,13 +84,16 @@ void add_serve(Command& program) {
                  "HOST:PORT of the node that stages a cluster's writes");
   command.option("--memory", daemon.limits.memory, "For reading ahead, and for large requests");
   command.option("--max-connections", daemon.limits.connections, "More are refused");
-  command.option("--max-request", daemon.limits.request, "Of a request's body, but for writes");
+  command.option("--max-request-size", daemon.limits.request,
+                 "Of a request's body, but for writes");
   command.option("--idle-timeout", daemon.limits.idle, "For a client that sends or takes nothing");
   command.option("--drain-timeout", daemon.limits.drain, "For the answers under way at SIGTERM");
   command.option("--sysfs-root", daemon.sampling.sysfs_root, "Where the energy counters lie");
   command.storage_options(arguments->storage_options);
   command.on_run([arguments, command] {
+    const bool is_token_typed = !arguments->daemon.token.empty() && arguments->token_file.empty();
     if (!arguments->config_file.empty()) command.fill_from_file(arguments->config_file);
+    if (is_token_typed) arguments->token_file.clear();
     if (arguments->daemon.roots.empty())
       fail(ErrorKind::kUsage, "serve needs a root: a folder or URL, or several as NAME=URL");
     serve(*arguments);

@@ -26,12 +26,6 @@ bool has_own_gpus(const Accounts::Host& host) {
 
 }  // namespace
 
-std::optional<double> Usage::all_joules() const {
-  std::optional<double> sum;
-  for (const std::optional<double> part : joules) add_if_known(sum, part);
-  return sum;
-}
-
 void Usage::add(const Usage& other, double weight) {
   seconds += other.seconds * weight;
   cpu_seconds += other.cpu_seconds * weight;

@@ -10,7 +10,6 @@ struct Usage {
   std::array<std::optional<double>, kEnergySources.size()> joules;  // nothing where none counted
   std::optional<double> estimated_joules;
 
-  std::optional<double> all_joules() const;
   void add(const Usage& other, double weight = 1);
 };
 

@@ -159,6 +159,9 @@ Diagnosis diagnose(const Accounts& accounts) {
                      advice};
   };
   if (longest == Stage::kRead && !worst->stores.empty()) return of_reads(run, *worst, waited);
+  if (longest == Stage::kRead)
+    return say("producer", "The stream's producer", "for new samples",
+               "Try more producers, or rehearsal to fill the batches.");
   if (longest == Stage::kDecode)
     return say(
         "decode", "Decoding", "for decoding and transforms",

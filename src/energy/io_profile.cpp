@@ -1,5 +1,6 @@
 #include "energy/io_profile.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <bit>
@@ -131,7 +132,7 @@ void Profiler::on_opening(Clock::time_point begin, Clock::time_point end) {
 void Profiler::on_work(Work work, Clock::time_point begin, Clock::time_point end, uint64_t bytes) {
   const Period period{std::max(instant_of(begin), started_), instant_of(end)};
   if (period.seconds() <= 0) return;
-  const auto thread = static_cast<uint32_t>(::gettid());
+  const auto thread = static_cast<uint32_t>(::syscall(SYS_gettid));
   const std::lock_guard lock(mutex_);
   double& total = profile_.work_seconds.at(static_cast<size_t>(work));
   Period whole = period;

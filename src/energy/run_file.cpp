@@ -229,7 +229,7 @@ std::string encode_run(const Run& run, std::string_view report) {
       {"spans", list_of(run.spans, span)},
       {"processes", list_of(run.recordings, [&](const auto& it) { return encoder.recording(it); })},
       {"profiles", list_of(run.profiles, [&](const auto& it) { return encoder.profile(it); })}};
-  return text_of(file) + "\n";
+  return json_text(file) + "\n";
 }
 
 Run decode_run(std::string_view text) {
@@ -271,7 +271,7 @@ Run read_run(const std::string& path) {
 }
 
 std::string encode_recording(const Recording& recording) {
-  return text_of(Encoder{0}.recording(recording));
+  return json_text(Encoder{0}.recording(recording));
 }
 
 Recording decode_recording(std::string_view text) {

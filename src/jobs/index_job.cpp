@@ -23,6 +23,8 @@ IndexReport report_on(IndexedFolder folder) {
     report.samples += folder.index->shards()[shard.entry].samples;
     report.seek_bytes += folder.index->shards()[shard.entry].seek_bytes;
   }
+  if (std::ranges::count(folder.index->shards(), FormatId::kParquet, &ShardInfo::format) > 0)
+    report.warnings.emplace_back("Parquet files need no index, so their rows are not counted");
   return report;
 }
 

@@ -14,7 +14,6 @@ class BlockCache {
  public:
   // A file up to this size is one block.
   static constexpr uint64_t kSmallFile = kMiB;
-  static constexpr uint64_t kLeastBudget = 4 * kSmallFile;
 
   enum class Source : uint8_t {
     kHeld,     // it was read before

@@ -87,7 +87,8 @@ HttpHead read_response_head(Connection& connection) {
   return std::move(*head);
 }
 
-std::string read_body(Connection& connection, const HttpHead& head, uint64_t limit) {
+std::string read_body(Connection& connection, const HttpHead& head, uint64_t limit,
+                      const std::function<void(uint64_t)>& on_growth) {
   if (!head.body_size) fail(ErrorKind::kData, "the message has no Content-Length");
   if (*head.body_size > limit) {
     fail(ErrorKind::kData, "the message is larger than {}", format_size(limit));
@@ -95,7 +96,9 @@ std::string read_body(Connection& connection, const HttpHead& head, uint64_t lim
   std::string body;
   while (body.size() < *head.body_size) {  // grows with what arrives, not with what is claimed
     const size_t had = body.size();
-    body.resize(std::min(*head.body_size, 2 * had + 64 * kKiB));
+    const uint64_t size = std::min(*head.body_size, 2 * had + 64 * kKiB);
+    if (on_growth) on_growth(size);
+    body.resize(size);
     connection.read_exactly(std::span(body).subspan(had));
   }
   return body;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -33,7 +34,9 @@ std::optional<HttpHead> read_request_head(Connection& connection,
 HttpHead read_response_head(Connection& connection);
 
 // The body that follows `head`. One of unknown size or above `limit` throws kData.
-std::string read_body(Connection& connection, const HttpHead& head, uint64_t limit);
+// `on_growth` is told each size that the buffer is about to get.
+std::string read_body(Connection& connection, const HttpHead& head, uint64_t limit,
+                      const std::function<void(uint64_t)>& on_growth = {});
 
 // Without a size, the body is chunked.
 std::string request_head(std::string_view method, std::string_view target,

@@ -232,13 +232,17 @@ void Daemon::turn_away(const Descriptor& socket) {
   ::send(socket.get(), answer.data(), answer.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
-// A body is there twice while it grows. One that is too large is refused as it is read.
-Allowance::Share Daemon::room_for_body(const HttpHead& head, uint64_t limit) {
-  const uint64_t size = head.body_size.value_or(0);
-  if (size <= kSmallBody || size > limit) return {};
-  Allowance::Share share = allowance_.try_take(std::min(2 * size, allowance_.total()));
-  if (!share) fail(ErrorKind::kNetwork, "the daemon has no memory for this request at present");
-  return share;
+uint64_t Daemon::largest_body(std::string_view route) const {
+  if (options_.writing.is_writable && is_write_route(route)) return wire::kLargestWrite;
+  return route == "cache/keep" ? std::max(limits_.request, wire::kLargestRequest) : limits_.request;
+}
+
+// A body is there twice while it grows.
+void Daemon::make_room_for_body(uint64_t size, Allowance::Share& room) {
+  if (size <= kSmallBody) return;
+  room = {};
+  room = allowance_.try_take(std::min(2 * size, allowance_.total()));
+  if (!room) fail(ErrorKind::kNetwork, "the daemon has no memory for this request at present");
 }
 
 void Daemon::authorize(const HttpHead& head) const {
@@ -278,10 +282,8 @@ bool Daemon::handle(Connection& connection, const HttpHead& head) {
     authorize(head);
     is_authorized = true;
     const std::string_view route = path.substr(std::min(path.size(), wire::kRoutePrefix.size()));
-    const bool may_be_large = options_.writing.is_writable && is_write_route(route);
-    const uint64_t limit = may_be_large ? wire::kLargestWrite : limits_.request;
-    room = room_for_body(head, limit);
-    const std::string body = read_body(connection, head, limit);
+    const std::string body = read_body(connection, head, largest_body(route),
+                                       [&](uint64_t size) { make_room_for_body(size, room); });
     if (is_get && path == "/metrics") {
       result = render_metrics();
     } else if (is_for_status_page(head)) {

@@ -52,7 +52,8 @@ class Daemon {
  private:
   void serve(Descriptor socket);
   void turn_away(const Descriptor& socket);
-  Allowance::Share room_for_body(const HttpHead& head, uint64_t limit);
+  uint64_t largest_body(std::string_view route) const;
+  void make_room_for_body(uint64_t size, Allowance::Share& room);
   bool handle(Connection& connection, const HttpHead& head);
   void authorize(const HttpHead& head) const;
   bool has_token(const HttpHead& head) const;

@@ -3,17 +3,29 @@
 #include "base/error.h"
 
 namespace headrace {
+namespace {
+
+template <typename Parse>
+auto value_of_flag(std::string_view flag, const std::string& text, Parse parse) {
+  try {
+    return parse(text);
+  } catch (const Error& error) {
+    throw error.within(flag);
+  }
+}
+
+}  // namespace
 
 Limits::Limits(const LimitOptions& options)
     : connections(options.connections),
-      memory(parse_size(options.memory)),
-      request(parse_size(options.request)),
-      idle(parse_duration(options.idle)),
-      drain(parse_duration(options.drain)) {
+      memory(value_of_flag("--memory", options.memory, parse_size)),
+      request(value_of_flag("--max-request-size", options.request, parse_size)),
+      idle(value_of_flag("--idle-timeout", options.idle, parse_duration)),
+      drain(value_of_flag("--drain-timeout", options.drain, parse_duration)) {
   if (connections == 0) fail(ErrorKind::kUsage, "--max-connections must be at least 1");
-  if (request < 64 * kKiB) fail(ErrorKind::kUsage, "--max-request must be at least 64KiB");
+  if (request < kMiB) fail(ErrorKind::kUsage, "--max-request-size must be at least 1MiB");
   if (memory < 2 * request)
-    fail(ErrorKind::kUsage, "--memory must be at least twice --max-request, so {}",
+    fail(ErrorKind::kUsage, "--memory must be at least twice --max-request-size, so {}",
          format_size(2 * request));
   if (idle <= Duration::zero()) fail(ErrorKind::kUsage, "--idle-timeout must be above 0");
 }

@@ -22,7 +22,7 @@ struct Limits {
 
   uint64_t connections;
   uint64_t memory;
-  uint64_t request;  // of a body, but for writes
+  uint64_t request;  // of a body, but for writes and prepared samples
   Duration idle;     // for a client that sends or takes nothing, and for a request's whole head
   Duration drain;
 };

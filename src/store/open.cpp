@@ -26,7 +26,8 @@ std::unique_ptr<Store> make_remote_store(const Url& url, const StoreOptions& opt
   if (url.scheme == "az") return std::make_unique<AzureStore>(url, options);
   if (!url.is_foreign()) return std::make_unique<WebHdfsStore>(url, options);
   if (options.bridge) return std::make_unique<ForeignStore>(url, options);
-  fail(ErrorKind::kUsage, "{}: unknown scheme; there are {}, and from Python whatever fsspec knows",
+  fail(ErrorKind::kUsage,
+       "{}: unknown scheme; there are {}, and for hr.Dataset whatever fsspec knows",
        redacted(url.text()), fmt::join(kNativeSchemes, ", "));
 }
 

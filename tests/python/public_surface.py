@@ -8,6 +8,7 @@ A line may come, but none may go or change.
 import ast
 import inspect
 import re
+import tempfile
 from pathlib import Path
 
 import headrace as hr
@@ -47,6 +48,19 @@ def of_package():
                 yield f"{name}.{member}"
 
 
+def of_results():
+    """Attributes that only an instance has, and the keys of what calls return."""
+    with tempfile.TemporaryDirectory() as folder:
+        results = {"pack": hr.pack([{"cls": 0}], folder), "index": hr.index(folder)[0]}
+        with hr.EnergyMonitor() as monitor, hr.Loader(hr.Dataset(folder), 1) as loader:
+            list(loader)
+        yield from (f"Loader.{name}" for name in vars(loader) if is_public(name))
+    results |= {"Loader.stats": loader.stats(), "EnergyMonitor.report": monitor.report()}
+    results["Rehearsal.stats"] = hr.Rehearsal(1, 1).stats()
+    for title, result in results.items():
+        yield from (f"{title}() gives {key}" for key in result)
+
+
 def of_adapters():
     """By reading, since their frameworks may be absent."""
     for path in sorted(PACKAGE.glob("[a-z]*.py")):
@@ -72,7 +86,7 @@ def of_program(*words):
 
 
 def lines():
-    return sorted({*of_package(), *of_adapters(), *of_program()})
+    return sorted({*of_package(), *of_results(), *of_adapters(), *of_program()})
 
 
 if __name__ == "__main__":

@@ -25,8 +25,12 @@ def write_tar(path, members, dialect=tarfile.GNU_FORMAT):
     return path
 
 
+def noise(size, seed=0):
+    return random.Random(seed).randbytes(size)
+
+
 def payload(number, size):
-    return random.Random(number).randbytes(size)
+    return noise(size, number)
 
 
 def write_numbered(folder, counts, size=10):

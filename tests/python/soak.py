@@ -26,7 +26,7 @@ from samples import payload, write_numbered
 from servers import PROGRAM, headrace, wait_until
 
 SAMPLES, SAMPLE_BYTES, RANKS, NODES = 1500, 30_000, 3, 3
-HANG_SECONDS = 60
+HANG_SECONDS, FULL_SECONDS, LEAST_FAULTS = 60, 1200, 200
 
 
 def be_rank(source, rank, state):
@@ -247,6 +247,8 @@ def campaign(folder, stack, seconds, seed):
 
     report = {"faults": dict(counts), "samples": sum(rank.samples for rank in ranks)}
     report["longest_wait"] = round(max(rank.longest_wait for rank in ranks), 1)
+    if seconds >= FULL_SECONDS and counts.total() < LEAST_FAULTS and not failures:
+        failures.append(f"there was time for only {counts.total()} faults")
     for host in watched if not failures else ():
         mib, descriptors = growth_of(host)
         report[host.name] = {"MiB": [round(value, 1) for value in mib], "descriptors": descriptors}
@@ -264,7 +266,7 @@ def campaign(folder, stack, seconds, seed):
 
 def main():
     parser = argparse.ArgumentParser(prog="./run soak", description=__doc__)
-    parser.add_argument("--seconds", type=float, default=1200)
+    parser.add_argument("--seconds", type=float, default=FULL_SECONDS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rank", help=argparse.SUPPRESS)
     arguments = parser.parse_args()

@@ -7,12 +7,14 @@ import sys
 import tarfile
 from pathlib import Path
 
+import google_crc32c
 import pytest
 
 import headrace as hr
 import public_surface
 from clouds import read_url
 from samples import PAYLOADS, numbers
+from servers import headrace
 from stored_forms import HOME, empty_home, loader_of
 from streams import items
 
@@ -66,6 +68,27 @@ def test_a_staged_write_is_served_and_reaches_the_origin(home, serve):
     daemon.process.terminate()
     assert daemon.process.wait(60) == 0
     assert (home / "origin/data/key").read_bytes() == b"staged"
+
+
+def test_a_newer_staging_journal_is_refused_and_kept(home):
+    (journal,) = (home / "staging").rglob("journal")
+    content = journal.read_bytes()
+    (length,) = struct.unpack_from("<I", content, 4)
+    first = content[12 : 12 + length].replace(b"headrace-staging\x01", b"headrace-staging\x63")
+    checksum = struct.pack("<I", google_crc32c.extend(length, first))
+    journal.write_bytes(newer := content[:8] + checksum + first + content[12 + length :])
+    flags = ["--writable", "--staging", home / "staging", "--listen", "127.0.0.1:0"]
+    said = headrace("serve", f"data={home}/origin/data", *flags, status=2).stderr
+    assert "format 99, which needs a newer Headrace" in said
+    assert journal.read_bytes() == newer
+
+
+def test_a_newer_cache_is_left_alone(home):
+    newer = (home / "cache/headrace.cache/1").rename(home / "cache/headrace.cache/99")
+    before = {path: path.read_bytes() for path in newer.iterdir()}
+    loader = hr.Loader(hr.Dataset(home / "shards", cache=home / "cache"), 4, fields=PAYLOADS)
+    assert numbers(loader) == list(range(24))
+    assert {path: path.read_bytes() for path in newer.iterdir()} == before
 
 
 def test_checkpoints_are_found_also_one_that_was_only_staged(home, tmp_path):

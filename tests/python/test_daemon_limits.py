@@ -24,11 +24,14 @@ def test_a_config_file_gives_what_the_flags_do_not(tmp_path, serve):
     (tmp_path / "token").write_text("word")
     (tmp_path / "h.toml").write_text(f"""
         # a comment
-        root = ["a={tmp_path}", "b={tmp_path}"]
+        root = [
+            "a={tmp_path}",
+            "b={tmp_path}",
+        ]
         listen = "127.0.0.1:1"   # the flag wins
         token_file = '{tmp_path}/token'
         writable = false
-        max-connections = 50
+        max-connections = 1_000
     """)
     url = serve("--config", tmp_path / "h.toml").url
     assert (
@@ -36,6 +39,15 @@ def test_a_config_file_gives_what_the_flags_do_not(tmp_path, serve):
     )
     with pytest.raises(hr.AccessError):
         hr.Dataset(url + "a/0.tar")
+    url = serve("--config", tmp_path / "h.toml", "--token", "typed").url
+    assert len(hr.Dataset(url + "a/0.tar", storage_options={"token": "typed"})) == 3
+
+
+def test_a_token_in_a_config_file_is_taken_to_the_letter(tmp_path, serve):
+    write_numbered(tmp_path, [3])
+    (tmp_path / "h.toml").write_text('\ufefftoken = "abc#d\\u0065f"  # a comment\r\n')
+    url = serve(tmp_path, "--config", tmp_path / "h.toml").url
+    assert len(hr.Dataset(url + "0.tar", storage_options={"token": "abc#def"})) == 3
 
 
 @pytest.mark.parametrize(
@@ -44,14 +56,22 @@ def test_a_config_file_gives_what_the_flags_do_not(tmp_path, serve):
         ("", "needs a root"),
         ('root = "."\nlistne = "x"', "no setting 'listne'"),
         ('[daemon]\nroot = "."', "no section 'daemon'"),
-        ('root = "."\nmax-connections = many', "no whole number"),
+        ('root = "."\nmax-connections = "many"', "no whole number"),
+        ('root = "."\nmemory = "lots"', "--memory: "),
+        ('root = "."\ntoken = 2026-01-01', "line 2: a value is"),
+        *(
+            (f'root = "."\ntoken{rest}', "line 2, column")
+            for rest in ("", " =", ": s3cret", ' = "s3cret', " = s3cret")
+        ),
         ('root = "."\nmemory = "1MiB"', "at least twice"),
         ('root = "."\nidle-timeout = 1\nmemory = "1G"\nidle_timeout = 2', "set twice"),
     ],
 )
 def test_a_wrong_config_file_says_what_is_wrong(tmp_path, text, message):
     (tmp_path / "h.toml").write_text(text)
-    assert message in headrace("serve", "--config", tmp_path / "h.toml", status=2).stderr
+    said = headrace("serve", "--config", tmp_path / "h.toml", status=2).stderr
+    assert message in said
+    assert "s3cret" not in said
 
 
 def test_sigterm_lets_an_answer_finish_and_takes_no_new_request(tmp_path, serve, content):
@@ -86,7 +106,7 @@ def test_connections_beyond_the_limit_are_told_so_and_a_loader_gets_through(tmp_
 
 
 def test_idle_and_trickling_clients_are_dropped_and_large_requests_refused(tmp_path, serve):
-    daemon = serve(tmp_path, "--idle-timeout", "300ms", "--max-request", "64KiB")
+    daemon = serve(tmp_path, "--idle-timeout", "300ms", "--max-request-size", "1MiB")
     with connect(daemon.port) as idle:
         assert idle.recv(1) == b""
 
@@ -100,8 +120,21 @@ def test_idle_and_trickling_clients_are_dropped_and_large_requests_refused(tmp_p
         with pytest.raises(ConnectionError):
             trickle(slow)
     with connect(daemon.port) as large:
-        large.sendall(b"POST /_hr/v1/stat HTTP/1.1\r\ncontent-length: 70000\r\n\r\n")
-        assert b"larger than 64" in large.makefile("rb").read()
+        large.sendall(b"POST /_hr/v1/stat HTTP/1.1\r\ncontent-length: 2000000\r\n\r\n")
+        assert b"larger than 1" in large.makefile("rb").read()
+
+
+def test_a_body_that_is_only_announced_takes_no_memory(
+    tmp_path, serve, servers, content, tmp_path_factory
+):
+    daemon = serve(
+        out := tmp_path_factory.mktemp("out"), "--writable", "--write-through", "--memory", "64MiB"
+    )
+    for _ in range(8):
+        stalled = servers.enter_context(connect(daemon.port))
+        stalled.sendall(b"POST /_hr/v1/stat HTTP/1.1\r\ncontent-length: 16777216\r\n\r\n")
+    headrace("cp", tmp_path / "object", daemon.url + "copy")
+    assert (out / "copy").read_bytes() == content
 
 
 @pytest.mark.parametrize("origin", ["local", "remote"])

@@ -20,14 +20,10 @@ import pytest
 import headrace as hr
 from clouds import cannot_run, only
 from clusters import Cluster
-from samples import encoded, flipped, npy, payload, picture, write_files, write_tar
+from samples import encoded, flipped, noise, npy, payload, picture, write_files, write_tar
 from servers import headrace, wait_until
 
 MIB = 1 << 20
-
-
-def noise(size, seed=0):
-    return random.Random(seed).randbytes(size)
 
 
 def tree(folder):

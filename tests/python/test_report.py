@@ -49,6 +49,15 @@ def test_bound_by_the_model(shards, serve):
     assert found["finding"].startswith("The model is the bottleneck")
 
 
+def test_bound_by_a_streams_producer():
+    def slowly():
+        for number in range(30):
+            time.sleep(0.02)
+            yield {"cls": number}
+
+    assert bottleneck(lambda: list(hr.Loader(hr.Stream(slowly()), 2)))["cause"] == "producer"
+
+
 def test_bound_by_decoding_or_by_python(tmp_path, shards):
     large = encoded(picture(1500, 1200), quality=95)
     write_tar(tmp_path / "a.tar", [(f"{n}.jpg", large) for n in range(48)])

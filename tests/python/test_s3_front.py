@@ -23,16 +23,12 @@ from botocore.exceptions import ClientError
 import headrace as hr
 from clouds import SERVICES, installed, only
 from clusters import Cluster
-from samples import write_files, write_numbered
+from samples import noise, write_files, write_numbered
 from servers import headrace, wait_until
 
 MIB = 1 << 20
 ACCESS, SECRET = "front", "secret/of+the front"
 FILES = {"a.txt": b"0123456789", "a/b": b"b", "a/c/d": b"d", "a-b": b"", "z ü+%41&<.bin": b"odd"}
-
-
-def noise(size, seed=0):
-    return random.Random(seed).randbytes(size)
 
 
 def client_of(daemon, access=ACCESS, secret=SECRET, verify=None, **settings):

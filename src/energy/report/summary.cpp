@@ -164,10 +164,10 @@ std::string report_json(const Run& run) {
   const Diagnosis diagnosis = diagnose(accounts);
   report["bottleneck"] = {
       {"cause", diagnosis.cause}, {"finding", diagnosis.finding}, {"advice", diagnosis.advice}};
-  return text_of(report);
+  return json_text(report);
 }
 
-std::string profile_json(const Run& run) { return text_of(io_json(run)); }
+std::string profile_json(const Run& run) { return json_text(io_json(run)); }
 
 std::string samples_json(const Run& run) {
   Json all = Json::array();
@@ -184,7 +184,7 @@ std::string samples_json(const Run& run) {
                    {"value", sample.value},
                    {"interpolated", sample.is_interpolated}});
   }
-  return text_of(all);
+  return json_text(all);
 }
 
 std::string report_text(const Run& run) {

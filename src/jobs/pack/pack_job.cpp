@@ -11,23 +11,6 @@
 namespace headrace {
 namespace {
 
-// `known` are sorted.
-void require_known_fields(const std::vector<std::string>& known, const PackOptions& options) {
-  const auto is_known = [&](const std::string& name) {
-    return name == kKeyField || std::ranges::binary_search(known, name);
-  };
-  const auto require = [&](bool holds, const std::string& name) {
-    if (!holds)
-      fail(ErrorKind::kUsage, "the source has no field '{}'; its fields are {}", printable(name),
-           printable(join(known), 2000));
-  };
-  for (const std::string& name : options.fields) require(is_known(name), name);
-  for (const std::string& text : options.where) {
-    const std::string name = Condition::parse(text).field;
-    require(std::ranges::any_of(names_behind(name), is_known), name);
-  }
-}
-
 // A second run would take the output for a part of the source.
 void require_apart(const Dataset& dataset, const std::string& destination) {
   const auto real = [](const std::string& url) {
@@ -62,6 +45,22 @@ uint64_t version_of_source(const Dataset& dataset,
 }
 
 }  // namespace
+
+void require_known_fields(const std::vector<std::string>& known, const PackOptions& options) {
+  const auto is_known = [&](const std::string& name) {
+    return name == kKeyField || std::ranges::binary_search(known, name);
+  };
+  const auto require = [&](bool holds, const std::string& name) {
+    if (!holds)
+      fail(ErrorKind::kUsage, "the source has no field '{}'; its fields are {}", printable(name),
+           printable(join(known), 2000));
+  };
+  for (const std::string& name : options.fields) require(is_known(name), name);
+  for (const std::string& text : options.where) {
+    const std::string name = Condition::parse(text).field;
+    require(std::ranges::any_of(names_behind(name), is_known), name);
+  }
+}
 
 DatasetPack::DatasetPack(const Dataset& dataset, const PackOptions& options,
                          std::optional<std::vector<uint64_t>> numbers, bool is_mapped)

@@ -5,6 +5,9 @@
 
 namespace headrace {
 
+// Throws kUsage where the options name another field. `known` are sorted.
+void require_known_fields(const std::vector<std::string>& known, const PackOptions& options);
+
 // The writing end of a dataset's pack. It says which samples come in which order, and takes them
 // as they have been prepared, here or elsewhere.
 class DatasetPack {

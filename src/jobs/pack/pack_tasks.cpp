@@ -12,13 +12,13 @@ namespace {
 
 enum OutcomeKind : uint8_t { kLeftOut, kPacked, kSkipped };
 
-std::string key_of(const Sample& sample, const RawFields& fields) {
+}  // namespace
+
+std::string packed_key(const Sample& sample, const RawFields& fields) {
   if (sample.shard().has_stored_keys() || fields.find(kKeyField) != nullptr)
     return std::string(sample.key(fields));
   return numbered_key(sample.number());
 }
-
-}  // namespace
 
 void PackOutcome::add_to(Packer& packer) const {
   if (damage) {
@@ -61,7 +61,7 @@ void prepare_samples(const Dataset& dataset, const PackOptions& options, SampleW
     const auto outcome = std::make_shared<PackOutcome>();
     try {
       outcome->sample = with_fields(walked, [&](RawFields fields) {
-        std::string key = key_of(walked.loaded->sample, fields);
+        std::string key = packed_key(walked.loaded->sample, fields);
         return samples.pack(std::move(key), std::move(fields), walked.decoder);
       });
     } catch (const Error& error) {
@@ -83,8 +83,9 @@ std::vector<std::string> read_keys(const Dataset& dataset, const PackOptions& op
   walk.filter = {.key = true, .names = {std::string(kKeyField)}};
   walk.prepare = [&](const WalkedSample& walked) {
     try {
-      keys[walked.position - walk.begin] = with_fields(
-          walked, [&](const RawFields& fields) { return key_of(walked.loaded->sample, fields); });
+      keys[walked.position - walk.begin] = with_fields(walked, [&](const RawFields& fields) {
+        return packed_key(walked.loaded->sample, fields);
+      });
     } catch (const Error& error) {
       if (!options.skips_damaged || !is_damage(error)) throw dataset.options().with_remedy(error);
     }

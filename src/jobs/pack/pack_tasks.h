@@ -7,6 +7,9 @@
 // process that writes.
 namespace headrace {
 
+// Its own key, or its number where its format stores none.
+std::string packed_key(const Sample& sample, const RawFields& fields);
+
 // What became of one sample. With neither, it is left out.
 struct PackOutcome {
   std::optional<PackedSample> sample;

@@ -12,10 +12,6 @@
 #include <filesystem>
 #include <numeric>
 
-#if __has_include(<linux/openat2.h>)
-#include <linux/openat2.h>
-#endif
-
 #include "base/interrupt.h"
 #include "base/path.h"
 #include "store/run_length.h"
@@ -123,12 +119,13 @@ File LocalStore::open(const std::string& path, int flags) const {
 
 Descriptor LocalStore::open_confined(const std::string& path, int flags) const {
   const char* relative = path.empty() ? "." : path.c_str();
-#if defined(SYS_openat2) && defined(RESOLVE_BENEATH)
-  const open_how how{.flags = static_cast<uint64_t>(flags), .mode = 0, .resolve = RESOLVE_BENEATH};
+  // openat2, spelled out: old headers lack it, and liburing's may clash with new ones.
+  constexpr int kOpenAt2 = 437;
+  constexpr uint64_t kResolveBeneath = 8;
+  const std::array<uint64_t, 3> how{static_cast<uint64_t>(flags), /*mode=*/0, kResolveBeneath};
   Descriptor opened(
-      static_cast<int>(::syscall(SYS_openat2, root_folder_.get(), relative, &how, sizeof how)));
+      static_cast<int>(::syscall(kOpenAt2, root_folder_.get(), relative, how.data(), sizeof how)));
   if (opened) return opened;
-#endif
   // For absolute links that stay inside, and kernels without openat2: get hold of the file
   // without opening it, see where it is, and only then open that very file.
   const Descriptor handle(::openat(root_folder_.get(), relative, O_PATH | O_CLOEXEC));

@@ -100,7 +100,7 @@ TEST(Accounts, TakesOnlyTheJobsGpusAndMissesNoneSilently) {
   const Channel first = counter_of(Quantity::kGpu, "0");
   run.recordings = {process_with("rank 0", false, {first}),
                     process_with("daemon", true, {first, counter_of(Quantity::kGpu, "7")})};
-  EXPECT_NEAR(Accounts(run).usage(run.period).all_joules().value(), 100, 1e-6);
+  EXPECT_NEAR(Accounts(run).usage(run.period).joules[2].value(), 100, 1e-6);
   EXPECT_FALSE(Accounts(run).is_partial(Quantity::kGpu));
   run.recordings.push_back(process_with("rank 1", false, {}, {{Quantity::kGpu, "GPU 1 is lost"}}));
   EXPECT_TRUE(Accounts(run).is_partial(Quantity::kGpu));
@@ -171,7 +171,7 @@ TEST(ConcurrentMonitor, TakesSpansAndReportsFromManyThreads) {
   const energy::Run run = decode_run(encode_run(monitor.run()));
   EXPECT_EQ(run.spans.size(), 40U);
   EXPECT_EQ(run.recordings.size(), 2U);
-  EXPECT_NEAR(Accounts(run).usage(run.period).all_joules().value(), 42, 0.42);
+  EXPECT_NEAR(Accounts(run).usage(run.period).joules[0].value(), 42, 0.42);
   EXPECT_NE(report_page({&run, 1}).find("42.0 J"), std::string::npos);
   EXPECT_NE(timeline_json({&run, 1}).find(R"("name":"39")"), std::string::npos);
 }

@@ -4,12 +4,14 @@ import os
 import signal
 import sys
 import tempfile
+import threading
 
 import numpy as np
 import pytest
 import ray
 import ray.cluster_utils
 import ray.train
+import ray.tune
 from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 import headrace as hr
@@ -25,6 +27,8 @@ def cluster():
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # these keep it on loopback
         patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+        # That process asks cloud metadata servers and reports usage, also when told not to.
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
         patch.setenv("HOME", folder)  # for the token that it makes
         patch.setenv("HEADRACE_CACHE_DIR", f"{folder}/cache")
         patch.setenv("RAY_TMPDIR", folder)
@@ -135,3 +139,18 @@ def test_the_loader_finds_its_rank_under_ray_train(tmp_path):
     ).fit()
     assert (tmp_path / "rank-1").read_text() == "[[2, 3], [6, 7]]"
     assert numbers(hr.Loader(dataset, 2, fields=NUMBERS)) == list(range(8))
+
+
+def test_a_tune_trial_is_a_world_of_one(tmp_path):
+    dataset = hr.Dataset(write_numbered(tmp_path, [8]))
+    settings = ray.tune.RunConfig(storage_path=str(tmp_path / ".runs"))
+    trial = ray.tune.Tuner(lambda _: {"steps": len(hr.Loader(dataset, 2))}, run_config=settings)
+    assert trial.fit()[0].metrics["steps"] == 4
+
+
+def test_what_cannot_work_on_ray_is_refused_at_the_call(tmp_path, source):
+    lock = threading.Lock()
+    with pytest.raises(hr.UsageError, match="can be pickled"):
+        hr.pack(source, tmp_path, map=lambda sample: lock and sample, executor="ray")
+    with pytest.raises(hr.UsageError, match="fields"):
+        headrace.ray.dataset(hr.Dataset(source), ["cls"])

@@ -1,0 +1,53 @@
+"""Applies the user's map to a sample that is being packed."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from headrace._errors import MapError, UsageError, with_traceback
+from headrace._storable import storable
+
+Sample = Mapping[str, Any]
+SampleMap = Callable[[dict[str, Any]], Sample | None]
+
+
+class Mapped(NamedTuple):
+    fields: dict[str, Any]  # storable
+    unchanged: list[str]
+
+
+def without_stale_record(fields: dict[str, Any]) -> dict[str, Any]:
+    """A TFRecord's payload would be copied as it is, whatever has become of its features."""
+    if fields.keys() - {"__key__", "__record__"}:
+        fields.pop("__record__", None)
+    return fields
+
+
+def _forms(sample: Sample, number: int) -> dict[str, Any]:
+    """Copies, since a map may change values in place."""
+    forms = {}
+    for name, value in sample.items():
+        with suppress(UsageError):  # the map may be there to mend it
+            for form in storable({name: value}, number).values():
+                forms[name] = (type(value), form)
+    return forms
+
+
+def mapped(function: SampleMap, sample: Any, number: int) -> Mapped | None:
+    """With the key that it had, unless it is given another."""
+    is_dict = isinstance(sample, Mapping)
+    key, before = (sample.get("__key__"), _forms(sample, number)) if is_dict else (None, {})
+    try:
+        result = function(sample)
+    except Exception as error:
+        raise MapError(f"map failed on sample {number}: {with_traceback(error)}") from error
+    if result is None:
+        return None
+    if isinstance(result, Mapping):
+        result = {"__key__": key, **result}
+    fields = storable(result, number)
+    same = [name for name, form in fields.items() if before.get(name) == (type(result[name]), form)]
+    if "__record__" in same and not len(same) == len(fields) == len(before):
+        same.remove("__record__")
+        without_stale_record(fields)
+    return Mapped(fields, same)
