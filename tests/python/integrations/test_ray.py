@@ -16,6 +16,7 @@ from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 import headrace as hr
 import headrace.ray
+from manual import ROOT, blocks_of, relocated
 from samples import NUMBERS, encoded, numbers, payload, picture, write_numbered, write_tar
 
 ray.cloudpickle.register_pickle_by_value(sys.modules[__name__])
@@ -154,3 +155,15 @@ def test_what_cannot_work_on_ray_is_refused_at_the_call(tmp_path, source):
         hr.pack(source, tmp_path, map=lambda sample: lock and sample, executor="ray")
     with pytest.raises(hr.UsageError, match="fields"):
         headrace.ray.dataset(hr.Dataset(source), ["cls"])
+
+
+def test_the_manuals_examples_run(tmp_path, capsys):
+    (tmp_path / "raw").mkdir()
+    write_tar(tmp_path / "raw/0.tar", [("0.jpg", encoded(picture(400, 400))), ("0.cls", b"3")])
+    for code in blocks_of(ROOT / "docs/ray.md", "python"):
+        exec(
+            relocated(code, {"s3://bucket": tmp_path}),
+            {"hr": hr, "ds": hr.Dataset(tmp_path / "raw")},
+        )
+    assert hr.Dataset(tmp_path / "packed")[0]["txt"] == b"a picture of class 3"
+    assert "1" in capsys.readouterr().out.splitlines()

@@ -1,0 +1,51 @@
+"""What the manual says of links, signatures and flags. integrations/ runs its examples."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+
+import headrace as hr
+from manual import PAGES, blocks_of
+
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+
+@each_page
+def test_links_lead_somewhere(page):
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES[1:] if f"(docs/{page.name}) |" not in PAGES[0].read_text()] == []
+
+
+def test_signatures_are_the_real_ones():
+    text = "".join(page.read_text() for page in PAGES)
+    found = re.findall(r"(?:`|^)hr\.(\w+)\(([^`]*?\*, [^`]*?)\)(?:`|$)", text, re.M)
+    assert len(found) > 8
+    for name, arguments in found:
+        real = inspect.signature(getattr(hr, name)).parameters
+        for argument, one in inspect.signature(eval(f"(lambda {arguments}: 0)")).parameters.items():
+            if type(real[argument].default) is not object:  # which stands for "not given"
+                assert (one.kind, one.default) == (real[argument].kind, real[argument].default), (
+                    name
+                )
+
+
+@each_page
+def test_commands_have_real_flags(page):
+    surface = (Path(__file__).with_name("fixtures") / "public-surface.txt").read_text().splitlines()
+    text = "".join(blocks_of(page, "sh")).replace("\\\n", "")
+    text += "\n".join(re.findall(r"`(headrace [^`]*)(?<! 1)`", page.read_text()))
+    for command, rest in re.findall(r"^(headrace (?:cache )?[a-z]+)(.*)", text, re.M):
+        assert command in surface
+        for flag in re.findall(r" (--[a-z-]+)", rest.partition(" -- ")[0]):
+            assert f"{command} {flag}" in surface
