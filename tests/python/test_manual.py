@@ -33,11 +33,10 @@ def test_signatures_are_the_real_ones():
     assert len(found) > 8
     for name, arguments in found:
         real = inspect.signature(getattr(hr, name)).parameters
-        for argument, one in inspect.signature(eval(f"(lambda {arguments}: 0)")).parameters.items():
-            if type(real[argument].default) is not object:  # which stands for "not given"
-                assert (one.kind, one.default) == (real[argument].kind, real[argument].default), (
-                    name
-                )
+        written = eval(f"(lambda {arguments.removesuffix(', *, …')}: 0)")
+        for one in inspect.signature(written).parameters.values():
+            if type(real[one.name].default) is not object:  # which stands for "not given"
+                assert one == real[one.name].replace(annotation=one.empty), name
 
 
 @each_page
