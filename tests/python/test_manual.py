@@ -32,7 +32,8 @@ def test_signatures_are_the_real_ones():
     found = re.findall(r"(?:`|^)hr\.(\w+)\(([^`]*?\*, [^`]*?)\)(?:`|$)", text, re.M)
     assert len(found) > 8
     for name, arguments in found:
-        real = inspect.signature(getattr(hr, name)).parameters
+        made = getattr(hr, name)
+        real = inspect.signature(made.__init__ if inspect.isclass(made) else made).parameters
         written = eval(f"(lambda {arguments.removesuffix(', *, …')}: 0)")
         for one in inspect.signature(written).parameters.values():
             if type(real[one.name].default) is not object:  # which stands for "not given"
