@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kubernetes_validate
 import pytest
 import yaml
 
@@ -48,8 +49,10 @@ def test_the_image_has_the_packages_that_the_build_and_the_program_need():
 
 
 @pytest.mark.parametrize("name", ["cache.yaml", "mount.yaml"])
-def test_the_manifests_hang_together_and_use_real_flags(name):
-    *_, workload = yaml.safe_load_all((DEPLOY / "kubernetes" / name).read_text())
+def test_the_manifests_fit_the_schema_hang_together_and_use_real_flags(name):
+    *others, workload = yaml.safe_load_all((DEPLOY / "kubernetes" / name).read_text())
+    for resource in (*others, workload):
+        kubernetes_validate.validate(resource, "1.29", strict=True)
     pod = workload["spec"]["template"]["spec"]
     claims = [claim["metadata"] for claim in workload["spec"].get("volumeClaimTemplates", [])]
     volumes = {volume["name"] for volume in [*pod.get("volumes", []), *claims]}
