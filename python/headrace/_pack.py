@@ -18,7 +18,7 @@ from headrace._errors import UsageError
 from headrace._executors import run_tasks, stretches, uses_ray
 from headrace._locations import Location, location, storage_values
 from headrace._log import log_warnings
-from headrace._pack_map import Sample, SampleMap, mapped, without_stale_record
+from headrace._pack_map import Sample, SampleMap, is_kept, mapped, without_stale_record
 from headrace._pack_tasks import PackTasks
 from headrace._storable import size_of, storable, undecoded
 
@@ -35,7 +35,7 @@ def _chosen_among(
         for first in range(*part, 4 * _READS_AT_ONCE):
             numbers = range(first, min(first + 4 * _READS_AT_ONCE, part[1]))
             samples = zip(numbers, pool.map(dataset.__getitem__, numbers), strict=True)
-            chosen += [number for number, sample in samples if keeps(sample)]
+            chosen += [number for number, sample in samples if is_kept(keeps, sample, number)]
     return chosen
 
 
@@ -58,7 +58,7 @@ def _pack_samples(
     )
 
     def fields_of(sample: Any, number: int) -> dict[str, Any] | None:
-        if keeps is not None and not keeps(sample):
+        if keeps is not None and not is_kept(keeps, sample, number):
             return None
         if map is None:
             fields = storable(sample, number)

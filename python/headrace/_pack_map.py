@@ -1,4 +1,4 @@
-"""Applies the user's map to a sample that is being packed."""
+"""Applies the user's filter and map to a sample that is being packed."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -33,14 +33,22 @@ def _forms(sample: Sample, number: int) -> dict[str, Any]:
     return forms
 
 
+def _called(role: str, function: Callable[[Any], Any], sample: Any, number: int) -> Any:
+    try:
+        return function(sample)
+    except Exception as error:
+        raise MapError(f"{role} failed on sample {number}: {with_traceback(error)}") from error
+
+
+def is_kept(keeps: Callable[[Sample], bool], sample: Any, number: int) -> bool:
+    return bool(_called("filter", keeps, sample, number))
+
+
 def mapped(function: SampleMap, sample: Any, number: int) -> Mapped | None:
     """With the key that it had, unless it is given another."""
     is_dict = isinstance(sample, Mapping)
     key, before = (sample.get("__key__"), _forms(sample, number)) if is_dict else (None, {})
-    try:
-        result = function(sample)
-    except Exception as error:
-        raise MapError(f"map failed on sample {number}: {with_traceback(error)}") from error
+    result = _called("map", function, sample, number)
     if result is None:
         return None
     if isinstance(result, Mapping):

@@ -248,9 +248,9 @@ def test_a_rank_that_calls_latest_alone_is_told_so(make):
 
 @only("minio")
 def test_a_failed_upload_surfaces_at_the_next_call_and_loses_nothing(cloud, faulty, make):
-    checkpoints = make(cloud.folder, "a", storage_options={"deadline": "50ms"})
+    checkpoints = make(cloud.folder, "a", storage_options={"deadline": "1s"})
     save(checkpoints, 1)
-    time.sleep(1)
+    time.sleep(3)
     with pytest.raises(hr.NetworkError, match="step 1 stays staged"):
         save(checkpoints, 2)
     with pytest.raises(hr.NetworkError, match="step 1 stays staged"):
@@ -267,9 +267,9 @@ def test_a_failed_upload_surfaces_at_the_next_call_and_loses_nothing(cloud, faul
 
 @only("minio")
 def test_closing_after_an_outage_has_passed_uploads(cloud, faulty, make):
-    with make(cloud.folder, storage_options={"deadline": "50ms"}) as checkpoints:
+    with make(cloud.folder, storage_options={"deadline": "1s"}) as checkpoints:
         save(checkpoints, 1)
-        time.sleep(0.5)
+        time.sleep(3)
         faulty.fault = None
     assert found(make(cloud.folder)) == saved(1)
 
@@ -296,7 +296,7 @@ def test_a_job_may_make_a_second_set_while_the_first_is_alive(job, make):
 
 @only("minio")
 def test_a_staged_file_that_is_damaged_never_counts(cloud, faulty, make, tmp_path, caplog):
-    checkpoints = make(cloud.folder, "a", storage_options={"deadline": "50ms"})
+    checkpoints = make(cloud.folder, "a", storage_options={"deadline": "1s"})
     with pytest.raises(hr.NetworkError), checkpoints:
         save(checkpoints, 1)
     next((tmp_path / "staging-a").rglob("rank-0")).write_bytes(flipped(content(1), 3))

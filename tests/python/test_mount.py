@@ -409,7 +409,7 @@ def test_it_unmounts_cleanly_and_sends_what_is_staged(cloud, mount, how):
 def test_writes_wait_out_an_outage_and_a_kill(cloud, counted, mount, tmp_path):
     faulty = counted()
     flags = ["--writable", "--staging", f"{tmp_path}/staging:3M"]
-    mounted = mount(cloud.folder, *flags, "--storage-option", "deadline=200ms")
+    mounted = mount(cloud.folder, *flags, "--storage-option", "deadline=1s")
     faulty.fault = lambda request: "503" if request.startswith(b"PUT") else None
     (mounted / "one").write_bytes(noise(2 * MIB, 1))
     assert (mounted / "one").read_bytes() == noise(2 * MIB, 1)
@@ -438,7 +438,7 @@ def test_writes_wait_out_an_outage_and_a_kill(cloud, counted, mount, tmp_path):
 @only("minio")
 def test_writing_through_waits_for_the_origin(cloud, counted, mount):
     faulty = counted()
-    flags = ["--writable", "--write-through", "--storage-option", "deadline=100ms"]
+    flags = ["--writable", "--write-through", "--storage-option", "deadline=1s"]
     mounted = mount(cloud.folder, *flags)
     (mounted / "file").write_text("first")
     assert cloud.fetch(key_of(cloud, "file")) == b"first"

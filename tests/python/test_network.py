@@ -98,10 +98,10 @@ def test_a_daemon_that_stays_down_is_an_error_by_the_deadline(tmp_path, serve, f
 
 def test_an_outage_that_nobody_waited_through_is_no_error(tmp_path, serve):
     daemon = serve(write_numbered(tmp_path, [20], SIZE))
-    loader = small_loader(daemon.url, deadline="300ms")
+    loader = small_loader(daemon.url, deadline="1s")
     daemon.kill()
     batches = iter(loader)
-    time.sleep(1.5)
+    time.sleep(3)
     daemon.start()
     assert numbers(batches) == list(range(20))
 

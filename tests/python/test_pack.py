@@ -359,8 +359,9 @@ def test_a_map_changes_or_leaves_out_samples_of_any_source(tmp_path):
         assert list(hr.Dataset(tmp_path / name)) == [
             {"__key__": f"{n:05}", "twice": b"%d" % (2 * n)} for n in (0, 1, 3, 4)
         ]
-        with pytest.raises(hr.MapError, match="sample 0: KeyError"):
-            hr.pack(source, tmp_path / "failed", map=lambda sample: sample["absent"])
+        for role in ("map", "filter"):
+            with pytest.raises(hr.MapError, match=f"{role} failed on sample 0: KeyError"):
+                hr.pack(source, tmp_path / "failed", **{role: lambda sample: sample["absent"]})
     with pytest.raises(hr.UsageError, match="other samples"):
         hr.pack(
             dataset, tmp_path / "stored", map=lambda _: {"twice": 0}, fields=["twice"], sort=True

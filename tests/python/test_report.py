@@ -62,7 +62,12 @@ def test_bound_by_decoding_or_by_python(tmp_path, shards):
     large = encoded(picture(1500, 1200), quality=95)
     write_tar(tmp_path / "a.tar", [(f"{n}.jpg", large) for n in range(48)])
     fields = {"it": hr.Image("jpg", [hr.Resize(800)], exact=True)}
-    assert bottleneck(lambda: train(tmp_path, 0.001, fields, 4, threads=1))["cause"] == "decode"
+    with hr.EnergyMonitor() as monitor:
+        train(tmp_path, 0.001, fields, 4, threads=1)
+    assert monitor.report()["bottleneck"]["cause"] == "decode"
+    monitor.save(tmp_path / "run.json")
+    headrace("report", tmp_path / "run.json", "-o", tmp_path / "page.html")
+    assert "pictures from <code>headrace pack</code>." in (tmp_path / "page.html").read_text()
 
     def slow(batch, _):
         time.sleep(0.03)

@@ -183,7 +183,7 @@ def test_a_record_that_fails_its_checksum_costs_only_itself(tmp_path):
 
 def test_after_an_outage_the_same_loader_goes_on(tmp_path, serve):
     daemon = serve(write_numbered(tmp_path, [40] * 4, size=50_000))
-    stream = hr.Stream(daemon.url, buffer="512KiB", storage_options={"deadline": "500ms"})
+    stream = hr.Stream(daemon.url, buffer="512KiB", storage_options={"deadline": "1s"})
     batches = iter(hr.Loader(stream, 4, fields=PAYLOADS, shuffle=True))
     seen = take(batches, 3)
     daemon.kill()

@@ -307,6 +307,17 @@ std::string reads(const Run& run) {
             rows));
 }
 
+// Advice marks commands with backticks.
+std::string html_with_code(std::string_view text) {
+  std::string out;
+  bool is_code = false;
+  for (const std::string_view piece : split(text, '`')) {
+    out += is_code ? fmt::format("<code>{}</code>", html(piece)) : html(piece);
+    is_code = !is_code;
+  }
+  return out;
+}
+
 std::string section_of(const Run& run) {
   const Accounts accounts(run);
   const Diagnosis diagnosis = diagnose(accounts);
@@ -320,7 +331,7 @@ std::string section_of(const Run& run) {
       "<section><h2>{}</h2>\n<p class=\"verdict\" data-cause=\"{}\"><strong>{}</strong> {}</p>\n{}"
       "<h3>Over time, by node</h3><div class=\"charts nodes\">{}</div>\n{}{}{}{}{}</section>\n",
       html(run.name + (run.ranks.size() > 1 ? fmt::format(" ({} ranks)", run.ranks.size()) : "")),
-      diagnosis.cause, html(diagnosis.finding), html(diagnosis.advice), headline_figures(accounts),
+      diagnosis.cause, html(diagnosis.finding), html_with_code(diagnosis.advice), headline_figures(accounts),
       charts, hosts.size() > 1 ? usage_table("hosts", "Node", hosts) : "",
       stages_and_spans(accounts), utilisation(accounts), reads(run), what_is_lacking(accounts));
 }

@@ -100,8 +100,9 @@ def test_a_map_runs_on_both_nodes_and_killed_workers_change_nothing(tmp_path, so
     report = assert_same_packs(tmp_path, source, map=shorten, shuffle=True, shard_size="1M")
     assert (report["samples"], report["left_out"]) == (2700, 300)
     assert (len(list(marks.glob("kill-*"))), len(list(marks.glob("node-*")))) == (3, 2)
-    with pytest.raises(hr.MapError, match="ZeroDivisionError"):
-        hr.pack(source, tmp_path / "other", map=lambda _: 1 / 0, executor="ray")
+    for role in ("map", "filter"):
+        with pytest.raises(hr.MapError, match=f"{role} failed .* ZeroDivisionError"):
+            hr.pack(source, tmp_path / "other", executor="ray", **{role: lambda _: 1 / 0})
 
 
 def test_an_index_has_the_same_bytes_as_on_threads(tmp_path, source):
