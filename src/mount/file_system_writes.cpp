@@ -1,4 +1,5 @@
 #include <ranges>
+#include <system_error>
 
 #include "base/path.h"
 #include "mount/file_system.h"
@@ -234,7 +235,14 @@ void FileSystem::move(const std::string& from, const std::string& to, bool may_r
       copy.time = entry.modified;
     }
   };
-  copy_tree();
+  try {
+    copy_tree();
+  } catch (const Error& error) {
+    // Something below may have moved meanwhile. Only under the lock do these hold.
+    if (error.kind() != ErrorKind::kChanged && error.kind() != ErrorKind::kNotFound) throw;
+  } catch (const std::system_error& refusal) {
+    if (refusal.code() != std::errc::cross_device_link) throw;
+  }
   std::unique_lock lock(names_);
   if (!is_still_meant()) refuse_with(ESTALE);
   for (const InodeNumber open : inodes_.open_in(from)) {

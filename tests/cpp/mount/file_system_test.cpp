@@ -329,6 +329,30 @@ TEST(ConcurrentMount, AFileIsFoundAndRenamedWhileAFolderAboveItMoves) {
                                         {"top100/inner/file100", "content"}}));
 }
 
+TEST(ConcurrentMount, AFolderIsRenamedThoughAFileInItMovesWhileItIsCopied) {
+  const Sandbox sandbox;
+  const auto origin = std::make_shared<MemoryStore>();
+  std::function<void()> interference;
+  origin->before_read = [&] {
+    if (interference) std::exchange(interference, nullptr)();
+  };
+  WriteBack write_back(origin, {.folder = sandbox.root()});
+  FileSystem files(origin, &write_back, {});
+  const InodeNumber folder = files.make_folder(kRootInode, "old").number;
+  const InodeNumber file = files.create(folder, "a").number;
+  files.write(file, 0, "content");
+  files.close(file);
+  write_back.flush();
+  interference = [&] {
+    files.rename(folder, "a", folder, "b", true);
+    write_back.flush();
+  };
+  files.rename(kRootInode, "old", kRootInode, "new", true);
+  write_back.flush();
+  EXPECT_EQ(origin->objects(),
+            (std::map<std::string, std::string>{{"new/", ""}, {"new/b", "content"}}));
+}
+
 TEST(ConcurrentMount, ANameThatIsFileAndFolderIsTheFileUnlessThatIsEmpty) {
   const auto origin = std::make_shared<MemoryStore>();
   for (const char* path : {"file", "file/hidden", "folder/shown"}) origin->put(path, "x");

@@ -10,8 +10,9 @@ namespace headrace::testing {
 // An object store in memory: folders are only prefixes, and listings come in short pages.
 class MemoryStore final : public Store {
  public:
-  // It is called before each change, and may throw or wait. Set it before the store is used.
+  // These may throw or wait. Set them before the store is used.
   std::function<void(const std::string& path)> before_change = [](const std::string&) {};
+  std::function<void()> before_read = [] {};
 
   std::map<std::string, std::string> objects() const {
     const std::lock_guard lock(mutex_);
@@ -56,6 +57,7 @@ class MemoryStore final : public Store {
   }
 
   void read(std::shared_ptr<const Read> read) override {
+    before_read();
     for (size_t i = 0; i < read->ranges.size(); ++i) {
       const Range& range = read->ranges[i];
       const std::string& path = range.object->path;
