@@ -112,6 +112,7 @@ if(HEADRACE_TESTS)
   file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(headrace_tests EXCLUDE_FROM_ALL ${test_sources})
   target_include_directories(headrace_tests PRIVATE tests/cpp)
+  target_compile_options(headrace_tests PRIVATE -O0)  # optimising them takes longer than they run
   target_link_libraries(headrace_tests PRIVATE headrace_core GTest::gmock GTest::gtest_main)
 
   # Every build knows these sources, so that the linter sees them.

@@ -1,12 +1,12 @@
-# Compiles each folder's sources as one, so that the headers are read once. That makes the
-# sanitizers' builds and the linter several times quicker. Private names must differ within a folder.
+# Compiles each folder of src/ and tests/, with its subfolders, as one unit, so that the headers are
+# read once. That is several times quicker. Private names must differ within such a folder.
 function(group_by_folder target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     # Highway's files include themselves, and one file has a definition of its own.
     if(NOT source MATCHES "kernels\\.cpp$|/audio\\.cpp$")
       file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
-      get_filename_component(folder ${path} DIRECTORY)
+      string(REGEX MATCH "^[^/]+/[^/]+" folder ${path})
       string(MAKE_C_IDENTIFIER ${folder} group)
       set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
     endif()

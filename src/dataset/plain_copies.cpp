@@ -18,7 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 using Sink = std::function<void(std::string_view)>;
 
-constexpr std::chrono::hours kKeptFor{24 * 14};  // longer than a job that may be reading it
+constexpr std::chrono::hours kCopiesKeptFor{24 * 14};  // longer than a job that may be reading it
 
 void copy_all(ByteSource& source, const Sink& write) {
   for (uint64_t offset = 0; offset < source.size(); offset += kMiB)
@@ -55,7 +55,8 @@ uint64_t measure(const std::string& folder, bool removes_old) {
   uint64_t bytes = 0;
   std::error_code gone;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, gone)) {
-    if (removes_old && entry.last_write_time(gone) < fs::file_time_type::clock::now() - kKeptFor &&
+    if (removes_old &&
+        entry.last_write_time(gone) < fs::file_time_type::clock::now() - kCopiesKeptFor &&
         fs::remove(entry.path(), gone))
       continue;
     const uint64_t size = entry.file_size(gone);

@@ -50,7 +50,7 @@ std::optional<StoredColumn> column_for(std::string_view encoding) {
   return words[0] == "ndarray" ? array_column(words) : std::nullopt;
 }
 
-void read_columns(std::string_view header, ShardBuilder& index) {
+void read_mds_columns(std::string_view header, ShardBuilder& index) {
   const std::vector<std::string> names = listed(header, "column_names");
   const std::vector<std::string> encodings = listed(header, "column_encodings");
   const std::vector<std::string> sizes = listed(header, "column_sizes");
@@ -84,7 +84,7 @@ void scan_mds(ByteSource& shard, ShardBuilder& index) {
          "it is cut short or no MDS shard: it has {} bytes, and its table ends at {}", shard.size(),
          offset_of(count));
   }
-  read_columns(json::checked(shard.view(header_at, offset_of(0) - header_at)), index);
+  read_mds_columns(json::checked(shard.view(header_at, offset_of(0) - header_at)), index);
   for (uint64_t i = 0; i < count; ++i) {
     if (offset_of(i + 1) < offset_of(i))
       fail(ErrorKind::kData, "its table of offsets is damaged at sample {}", i);

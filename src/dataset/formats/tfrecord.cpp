@@ -9,7 +9,7 @@ namespace headrace {
 namespace {
 
 // A record is: length (8 bytes), the length's checksum (4), the payload, its checksum (4).
-constexpr uint64_t kHeaderBytes = 12;
+constexpr uint64_t kRecordHeadBytes = 12;
 constexpr uint64_t kFooterBytes = 4;
 
 constexpr uint64_t kLargestRecordForFields = 256 * kMiB;
@@ -17,18 +17,18 @@ constexpr uint64_t kLargestRecordForFields = 256 * kMiB;
 uint32_t masked_crc(std::string_view bytes) { return std::rotr(crc32c(bytes), 15) + 0xa282ead8U; }
 
 bool is_header(std::string_view bytes) {
-  return bytes.size() >= kHeaderBytes &&
+  return bytes.size() >= kRecordHeadBytes &&
          masked_crc(bytes.substr(0, 8)) == load<uint32_t>(bytes.data() + 8);
 }
 
 void unpack_payload(const StoredMember& stored, RawFields& fields) {
   const auto& [shard, member, field, bytes] = stored;
-  if (bytes.size() < kHeaderBytes + kFooterBytes || !is_header(bytes)) {
+  if (bytes.size() < kRecordHeadBytes + kFooterBytes || !is_header(bytes)) {
     fail(ErrorKind::kData, "the length of the record at offset {} fails its checksum",
          member.offset);
   }
   const std::string_view payload =
-      bytes.substr(kHeaderBytes, bytes.size() - kHeaderBytes - kFooterBytes);
+      bytes.substr(kRecordHeadBytes, bytes.size() - kRecordHeadBytes - kFooterBytes);
   if (load<uint64_t>(bytes.data()) != payload.size()) {
     fail(ErrorKind::kChanged, "the record at offset {} is not the one that was indexed",
          member.offset);
@@ -45,8 +45,8 @@ void unpack_payload(const StoredMember& stored, RawFields& fields) {
 
 // Where the next record starts, after one whose length is damaged. Without one, the end.
 uint64_t find_next_record(ByteSource& shard, uint64_t from) {
-  for (uint64_t offset = from; offset + kHeaderBytes <= shard.size(); ++offset) {
-    const std::string_view bytes = shard.view(offset, kHeaderBytes);
+  for (uint64_t offset = from; offset + kRecordHeadBytes <= shard.size(); ++offset) {
+    const std::string_view bytes = shard.view(offset, kRecordHeadBytes);
     if (load<uint64_t>(bytes.data()) <= kLargestSample && is_header(bytes)) return offset;
   }
   return shard.size();
@@ -59,17 +59,17 @@ void scan_records(ByteSource& shard, ShardBuilder& index) {
   uint64_t intact = 0;
   for (uint64_t offset = 0; offset < shard.size();) {
     const uint64_t left = shard.size() - offset;
-    const std::string_view header = shard.view(offset, kHeaderBytes);
-    if (left < kHeaderBytes)
+    const std::string_view header = shard.view(offset, kRecordHeadBytes);
+    if (left < kRecordHeadBytes)
       fail(ErrorKind::kData, "it is cut short, in the header of the record at offset {}", offset);
     Member record{.field = field, .offset = offset};
     if (is_header(header)) {
       const auto length = load<uint64_t>(header.data());
-      if (length > left - kHeaderBytes || left - kHeaderBytes - length < kFooterBytes) {
+      if (length > left - kRecordHeadBytes || left - kRecordHeadBytes - length < kFooterBytes) {
         fail(ErrorKind::kData, "it is cut short, in the {} of the record at offset {}",
-             length > left - kHeaderBytes ? "body" : "checksum", offset);
+             length > left - kRecordHeadBytes ? "body" : "checksum", offset);
       }
-      record.size = kHeaderBytes + length + kFooterBytes;
+      record.size = kRecordHeadBytes + length + kFooterBytes;
       if (intact++ < kRecordsForFields) note_record_fields(shard, record, index);
     } else {
       record.size = find_next_record(shard, offset + 1) - offset;
@@ -105,7 +105,7 @@ Member append_record(std::string_view payload, std::string& out) {
   header.fixed<uint64_t>(payload.size());
   header.fixed(masked_crc(header.bytes()));
   const uint32_t check = masked_crc(payload);
-  const Member record{0, out.size(), kHeaderBytes + payload.size() + kFooterBytes, check};
+  const Member record{0, out.size(), kRecordHeadBytes + payload.size() + kFooterBytes, check};
   out.append(header.bytes())
       .append(payload)
       .append(reinterpret_cast<const char*>(&check), sizeof check);

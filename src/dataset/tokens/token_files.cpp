@@ -42,7 +42,7 @@ struct TokenFile {
   uint64_t tokens() const { return part.size / info_of(column.type).size; }
 };
 
-bool is_side_file(std::string_view path) {
+bool holds_no_tokens(std::string_view path) {
   const std::string ending = lower(extension(path));
   return file_name(path).starts_with('.') || path.starts_with('.') ||
          path.find("/.") != std::string_view::npos || ending == "idx" || ending == "json" ||
@@ -60,7 +60,7 @@ std::vector<Listing::Shard> token_files_among(std::vector<Listing::Shard> files,
     if (file.name.ends_with(".idx"))
       paired.insert(file.name.substr(0, file.name.size() - 3) + "bin");
   }
-  std::erase_if(files, [](const Listing::Shard& file) { return is_side_file(file.name); });
+  std::erase_if(files, [](const Listing::Shard& file) { return holds_no_tokens(file.name); });
   const bool has_pairs = std::ranges::any_of(
       files, [&](const Listing::Shard& file) { return paired.contains(file.name); });
   std::map<std::string, std::pair<bool, uint64_t>> bytes;  // the well-known extensions come first

@@ -11,7 +11,7 @@ namespace {
 
 using Encoding = StoredColumn::Encoding;
 
-constexpr std::string_view kMagic = "\x93NUMPY";
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 // Reads the few kinds of Python literal that a header has.
 class LiteralReader {
@@ -143,7 +143,7 @@ uint64_t NpyHeader::item_size() const {
   return total;
 }
 
-bool is_npy(std::string_view head) { return head.starts_with(kMagic); }
+bool is_npy(std::string_view head) { return head.starts_with(kNpyMagic); }
 
 StoredColumn repeated(StoredColumn item, std::span<const size_t> shape) {
   item.size = bytes_of(shape, item.size);
@@ -211,7 +211,7 @@ std::string make_npy_header(std::span<const StoredColumn> columns, const Shape& 
   const size_t begin = is_simple ? 10 : 12;
   text.append(63 - (begin + text.size()) % 64, ' ') += '\n';
   ByteWriter out;
-  out.raw(kMagic);
+  out.raw(kNpyMagic);
   out.fixed<uint16_t>(is_simple ? 1 : 3);
   out.fixed(static_cast<uint32_t>(text.size()));
   return out.bytes().substr(0, begin) + text;

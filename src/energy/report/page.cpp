@@ -331,9 +331,10 @@ std::string section_of(const Run& run) {
       "<section><h2>{}</h2>\n<p class=\"verdict\" data-cause=\"{}\"><strong>{}</strong> {}</p>\n{}"
       "<h3>Over time, by node</h3><div class=\"charts nodes\">{}</div>\n{}{}{}{}{}</section>\n",
       html(run.name + (run.ranks.size() > 1 ? fmt::format(" ({} ranks)", run.ranks.size()) : "")),
-      diagnosis.cause, html(diagnosis.finding), html_with_code(diagnosis.advice), headline_figures(accounts),
-      charts, hosts.size() > 1 ? usage_table("hosts", "Node", hosts) : "",
-      stages_and_spans(accounts), utilisation(accounts), reads(run), what_is_lacking(accounts));
+      diagnosis.cause, html(diagnosis.finding), html_with_code(diagnosis.advice),
+      headline_figures(accounts), charts,
+      hosts.size() > 1 ? usage_table("hosts", "Node", hosts) : "", stages_and_spans(accounts),
+      utilisation(accounts), reads(run), what_is_lacking(accounts));
 }
 
 }  // namespace

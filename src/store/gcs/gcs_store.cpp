@@ -10,7 +10,7 @@
 namespace headrace {
 namespace {
 
-std::string endpoint_for(const StoreOptions& options) {
+std::string gcs_endpoint(const StoreOptions& options) {
   const std::string endpoint = options.find("endpoint_url", {"STORAGE_EMULATOR_HOST"})
                                    .value_or("https://storage.googleapis.com");
   return checked_endpoint(endpoint.find("://") == std::string::npos ? "http://" + endpoint
@@ -76,7 +76,7 @@ class GcsStore::CompositeUpload final : public Upload {
 GcsStore::GcsStore(const Url& url, const StoreOptions& options)
     : RestStore(options),
       bucket_(url.authority),
-      endpoint_(endpoint_for(options)),
+      endpoint_(gcs_endpoint(options)),
       objects_(fmt::format("storage/v1/b/{}/o", percent_encode(bucket_))),
       token_([this] { return find_google_token(this->options(), had_metadata_); }) {}
 

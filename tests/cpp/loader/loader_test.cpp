@@ -15,7 +15,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr size_t kSamples = 300;
+constexpr size_t kLoaderSamples = 300;
 constexpr size_t kPayload = 20'000;
 
 std::span<const int64_t> numbers_in(const Batch& batch) {
@@ -60,9 +60,9 @@ class ConcurrentLoader : public ::testing::Test {
   }
 
   static std::vector<int64_t> planned(uint64_t epoch) {
-    std::vector<int64_t> numbers(kSamples);
-    for (size_t draw = 0; draw < kSamples; ++draw)
-      numbers[draw] = static_cast<int64_t>(Order(kSamples, true, 0, epoch).sample_at(draw));
+    std::vector<int64_t> numbers(kLoaderSamples);
+    for (size_t draw = 0; draw < kLoaderSamples; ++draw)
+      numbers[draw] = static_cast<int64_t>(Order(kLoaderSamples, true, 0, epoch).sample_at(draw));
     return numbers;
   }
 
@@ -86,10 +86,10 @@ TEST_F(ConcurrentLoader, FollowsThePlanAcrossTwoDaemonsAndADiskWhateverItsResour
       Loader::Pass pass = loader.begin();
       std::vector<int64_t> numbers = take(loader, pass);
       std::vector<int64_t> expected = planned(epoch);
-      ASSERT_EQ(numbers.size(), kSamples);
-      for (size_t begin = 0; !chosen.ordered && begin < kSamples;
+      ASSERT_EQ(numbers.size(), kLoaderSamples);
+      for (size_t begin = 0; !chosen.ordered && begin < kLoaderSamples;
            begin += kUnorderedGroup * chosen.batch_size) {
-        const size_t count = std::min(kUnorderedGroup * chosen.batch_size, kSamples - begin);
+        const size_t count = std::min(kUnorderedGroup * chosen.batch_size, kLoaderSamples - begin);
         std::ranges::sort(std::span(numbers).subspan(begin, count));
         std::ranges::sort(std::span(expected).subspan(begin, count));
       }
@@ -121,7 +121,7 @@ TEST_F(ConcurrentLoader, FollowsThePlanWhileItIsPacedQuietAndProfiled) {
     });
     Loader::Pass pass = loader.begin();
     ASSERT_EQ(take(loader, pass), planned(0));
-    EXPECT_EQ(profiler->profile().batches, kSamples / 10);
+    EXPECT_EQ(profiler->profile().batches, kLoaderSamples / 10);
     loader.close();
   }
 }

@@ -31,7 +31,7 @@ def figures(pattern, text):
 
 def test_continual_learning(shared, run):
     splits = [shared / f"cifar10/{split}.tar.gz" for split in ("train", "test")]
-    printed = run(EXAMPLES / "continual_learning.py", *splits, "--seeds", "1", "--passes", "2")
+    printed = run(EXAMPLES / "continual_learning.py", *splits, "--seeds", "1")
     assert figures(r"closes (\d+)% of the gap", printed)[0] >= 50
 
 
