@@ -24,27 +24,20 @@ bool is_shard_format(std::optional<FormatId> format) {
   return format == FormatId::kTar || format == FormatId::kTfRecord || format == FormatId::kMds;
 }
 
-bool is_named_as_picture(const Object& file) {
-  return is_picture_name(lower(field_of_file(file.path)));
-}
-bool is_named_as_media(const Object& file) {
-  return is_media_name(lower(field_of_file(file.path)));
-}
-
 // What lies beside shards without being one.
 bool is_side_file(const Object& file) {
   static const std::set<std::string, std::less<>> kEndings = {
       "json",  "jsonl",   "txt", "md", "csv", "tsv", "yaml",   "yml",  "idx",
       "index", "parquet", "py",  "sh", "log", "md5", "sha256", "html", "pdf"};
   const std::string_view name = file_name(file.path);
-  return kEndings.contains(lower(extension(name))) || is_named_as_picture(file) ||
+  return kEndings.contains(lower(extension(name))) || is_picture_file(file.path) ||
          name == "README" || name == "LICENSE" || name == "_SUCCESS" || name == "_metadata" ||
          name == "_common_metadata";
 }
 
 bool holds_shard_formats(Store& store, const Listing& listing, std::span<const Object> files) {
   const auto named = std::ranges::count_if(files, is_shard_format, named_format);
-  const auto pictures = std::ranges::count_if(files, is_named_as_picture);
+  const auto pictures = std::ranges::count_if(files, is_picture_file, &Object::path);
   if (named > 0 && pictures > named) {
     fail(ErrorKind::kUsage,
          R"({} holds {} shards and {} pictures; choose with format="folder", "tar" or "tfrecord")",
@@ -89,7 +82,7 @@ std::optional<FormatId> prevailing_format(const Listing& listing, std::span<cons
         std::ranges::all_of(files, is_flat))
       return format;
   }
-  const auto media = std::ranges::count_if(files, is_named_as_media);
+  const auto media = std::ranges::count_if(files, is_media_file, &Object::path);
   for (const FormatId format : {FormatId::kParquet, FormatId::kJsonLines, FormatId::kZip}) {
     uint64_t others = 0;
     uint64_t bytes = 0;

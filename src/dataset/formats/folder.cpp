@@ -14,9 +14,9 @@ std::string_view key_of(const Object& file) {
                                             file.path.size() - field_of_file(file.path).size() - 1);
 }
 
-bool is_picture(const Object* file) { return is_picture_name(lower(field_of_file(file->path))); }
+bool is_picture(const Object* file) { return is_picture_file(file->path); }
 
-bool is_media(const Object* file) { return is_media_name(lower(field_of_file(file->path))); }
+bool is_media(const Object* file) { return is_media_file(file->path); }
 
 bool is_in_subfolder(const Object& file) { return file.path.find('/') != std::string::npos; }
 

@@ -51,7 +51,11 @@ void unpack_columns(const StoredMember& stored, RawFields& fields) {
 
 const Format& format_of(FormatId id) {
   if (id == FormatId::kObjects) return kObjectsFormat;
-  return id == FormatId::kTokens ? kTokensFormat : **std::ranges::find(kFormats, id, &Format::id);
+  if (id == FormatId::kTokens) return kTokensFormat;
+  for (const Format* format : kFormats) {
+    if (format->id == id) return *format;
+  }
+  fail(ErrorKind::kData, "there is no format of the number {}", static_cast<int>(id));
 }
 
 FormatId parse_format(std::string_view name) {

@@ -51,8 +51,7 @@ std::optional<std::string> path_member(std::string_view row, ListedFiles* files)
         lower(member.name) == "path" &&
         (members.find("text") != nullptr || members.find("content") != nullptr);
     if (files == nullptr ||
-        (!is_own_content &&
-         is_media_name(lower(field_of_file(text->text.substr(0, text->text.find('?')))))))
+        (!is_own_content && is_media_file(text->text.substr(0, text->text.find('?')))))
       return std::string(member.name);
     if (text->text.find("://") != std::string_view::npos ||
         (is_own_content && !is_media_name(lower(extension(text->text)))))

@@ -66,8 +66,8 @@ bool ManifestBuilder::is_file_column(const RawField& cell) {
   FileColumn& column = known->second;
   if (column.holds_files || column.misses == kCellsTried) return column.holds_files;
   try {
-    column.holds_files = is_media_name(lower(field_of_file(without_query(*text)))) &&
-                         looks_like_file_name(*text) && files_.find(files_.kept_form(*text));
+    column.holds_files = is_media_file(without_query(*text)) && looks_like_file_name(*text) &&
+                         files_.find(files_.kept_form(*text));
   } catch (const Error& error) {
     if (error.is_inconclusive()) throw;
   }

@@ -23,9 +23,8 @@ struct Guess {
   size_t rows_explained = 0;
 };
 
-bool is_media_file(const std::string& cell) {
-  return looks_like_file_name(cell) &&
-         is_media_name(lower(field_of_file(cell.substr(0, cell.find('?')))));
+bool names_media_file(const std::string& cell) {
+  return looks_like_file_name(cell) && is_media_file(cell.substr(0, cell.find('?')));
 }
 
 std::string_view uncommented(std::string_view cell) {
@@ -42,7 +41,7 @@ bool is_id_column(std::string_view name) {
 std::optional<Guess> by_header(std::span<const TextRecord> records, Evidence evidence) {
   constexpr size_t kRowsTried = 8;
   for (size_t i = 0;
-       i + 1 < records.size() && std::ranges::none_of(records[i].cells, is_media_file); ++i) {
+       i + 1 < records.size() && std::ranges::none_of(records[i].cells, names_media_file); ++i) {
     const std::vector<std::string>& header = records[i].cells;
     for (size_t column = 0; column < header.size(); ++column) {
       const std::string_view name = uncommented(header[column]);
@@ -68,7 +67,7 @@ std::optional<Guess> by_header(std::span<const TextRecord> records, Evidence evi
 // The first row with a file in it. The one above is the header if it is as wide.
 std::optional<Guess> by_extension(std::span<const TextRecord> records, Evidence evidence) {
   const auto is_file = [&](const std::string& cell) {
-    return evidence == Evidence::kKnownExtension ? is_media_file(cell) : looks_like_file_name(cell);
+    return evidence == Evidence::kKnownExtension ? names_media_file(cell) : looks_like_file_name(cell);
   };
   for (size_t i = 0; i < records.size(); ++i) {
     const std::vector<std::string>& cells = records[i].cells;

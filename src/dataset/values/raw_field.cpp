@@ -5,6 +5,7 @@
 #include "base/compression.h"
 #include "base/error.h"
 #include "base/path.h"
+#include "base/text.h"
 
 namespace headrace {
 namespace {
@@ -54,5 +55,9 @@ std::string_view field_of_file(std::string_view path) {
   const std::string_view inner = extension(plain);
   return inner.empty() ? extension(path) : path.substr(plain.size() - inner.size());
 }
+
+bool is_picture_file(std::string_view path) { return is_picture_name(lower(field_of_file(path))); }
+
+bool is_media_file(std::string_view path) { return is_media_name(lower(field_of_file(path))); }
 
 }  // namespace headrace

@@ -82,5 +82,7 @@ bool is_text_name(std::string_view name);
 
 // A file's extension as it is spelled, but "txt.gz" for "a.txt.gz".
 std::string_view field_of_file(std::string_view path);
+bool is_picture_file(std::string_view path);
+bool is_media_file(std::string_view path);
 
 }  // namespace headrace
