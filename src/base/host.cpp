@@ -21,6 +21,12 @@
 namespace headrace {
 namespace {
 
+double seconds_on(clockid_t clock) {
+  timespec time{};
+  ::clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+}
+
 // This process's cgroup (v2) and all above it: a limit on any of them applies.
 std::vector<std::string> cgroup_folders() {
   std::vector<std::string> folders = {"/sys/fs/cgroup"};
@@ -87,10 +93,15 @@ std::string host_name() {
   return name.data();
 }
 
-double process_cpu_seconds() {
-  timespec time{};
-  ::clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
+double process_cpu_seconds() { return seconds_on(CLOCK_PROCESS_CPUTIME_ID); }
+
+double thread_cpu_seconds() { return seconds_on(CLOCK_THREAD_CPUTIME_ID); }
+
+double thread_blocked_seconds() {
+  double running = 0;
+  double waiting_for_a_core = 0;  // in nanoseconds; not every kernel tells
+  std::ifstream("/proc/thread-self/schedstat") >> running >> waiting_for_a_core;
+  return seconds_on(CLOCK_MONOTONIC) - thread_cpu_seconds() - waiting_for_a_core * 1e-9;
 }
 
 std::string cache_folder() {

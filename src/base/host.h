@@ -21,6 +21,9 @@ std::string host_name();
 
 // CPU time of all threads so far.
 double process_cpu_seconds();
+double thread_cpu_seconds();
+// A clock that runs while the calling thread neither has a core nor waits for one.
+double thread_blocked_seconds();
 
 // HEADRACE_CACHE_DIR, else the XDG cache folder, else (where the home is missing or read-only) a
 // private temporary folder. The folder is made here.

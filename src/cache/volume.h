@@ -5,6 +5,7 @@
 
 #include "cache/folder_lock.h"
 #include "cache/journal.h"
+#include "cache/disk_pace.h"
 #include "cache/ledger.h"
 #include "cache/policy.h"
 
@@ -186,11 +187,10 @@ class Volume {
   std::condition_variable written_;
   std::deque<Write> queue_;
   uint64_t backlog_bytes_ = 0;
-  uint64_t written_bytes_ = 0;
   uint64_t writes_queued_ = 0;
   uint64_t writes_done_ = 0;
   bool is_writing_ = false;
-  bool is_congested_ = false;
+  DiskPace pace_;
 
   Timer timer_;
   std::optional<TaskPool> workers_{std::in_place, "hr-cache-write", 2};

@@ -1,13 +1,12 @@
+#include "base/host.h"
 #include "cache/volume.h"
 
 namespace headrace {
 namespace {
 
-// Bytes that wait for the disk. Beyond this, misses wait for as long as the disk writes so much in
-// each period, and otherwise are not kept.
+// Bytes that wait for the disk. Beyond this, misses wait too, or are not kept if the disk is slow.
 constexpr uint64_t kLargestBacklog = 64 * kMiB;
-constexpr uint64_t kLeastWrittenInAPeriod = 16 * kMiB;
-constexpr std::chrono::milliseconds kWritersPeriod{250};
+constexpr std::chrono::seconds kLongestSilence{1};
 
 constexpr std::chrono::seconds kLongestFlush{5};
 
@@ -28,13 +27,12 @@ void Volume::fill(const CacheKey& key, const Slot& slot, std::string bytes) {
 
 bool Volume::wait_for_writer() {
   std::unique_lock lock(queue_mutex_);
-  if (backlog_bytes_ < kLargestBacklog / 2) is_congested_ = false;
-  while (!is_congested_ && backlog_bytes_ >= kLargestBacklog) {
-    const uint64_t before = written_bytes_;
-    if (!written_.wait_for(lock, kWritersPeriod, [&] { return backlog_bytes_ < kLargestBacklog; }))
-      is_congested_ = written_bytes_ - before < kLeastWrittenInAPeriod;
+  while (backlog_bytes_ >= kLargestBacklog && !pace_.is_slow()) {
+    const uint64_t before = writes_done_;
+    if (!written_.wait_for(lock, kLongestSilence, [&] { return writes_done_ != before; }))
+      pace_.on_silence();
   }
-  return !is_congested_;
+  return backlog_bytes_ < kLargestBacklog;
 }
 
 void Volume::flush() {
@@ -53,11 +51,15 @@ void Volume::write_queued() {
       writes.push_back(std::move(queue_.front()));
     }
     const size_t count = writes.size();
+    // The clock is dear, and the pace matters only when the disk is behind.
+    const bool is_timed = bytes >= kBytesSettledTogether;
     lock.unlock();
+    const double started = is_timed ? thread_blocked_seconds() : 0;
     write(std::move(writes));
+    const double ended = is_timed ? thread_blocked_seconds() : 0;
     lock.lock();
+    if (is_timed) pace_.on_written(bytes, ended - started);
     backlog_bytes_ -= bytes;
-    written_bytes_ += bytes;
     writes_done_ += count;
     written_.notify_all();
   }

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 #include <filesystem>
 
 #include "base/error.h"
@@ -24,12 +23,6 @@ constexpr double kShareOfLaggingProbes = 0.003;
 constexpr double kLongestRest = 10;
 // NVML can take tens of milliseconds, which a trainer must not wait for.
 constexpr double kSlowReading = 0.002;
-
-double thread_cpu_seconds() {
-  timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
-}
 
 // A container sees its host's counters under another path, but on the same device.
 std::string id_of_host(const std::string& sysfs_root) {

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -81,6 +82,11 @@ def damage_all(folder):
             else:
                 file.seek(size // 3)
                 file.write(b"damage"[: size - size // 3])
+
+
+def delete_all(folder):
+    """Files of a cache in use come and go meanwhile."""
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ import headrace as hr
 from caches import (
     bytes_below,
     damage_all,
+    delete_all,
     digests,
     epoch,
     files_below,
@@ -197,14 +198,14 @@ def test_a_folder_whose_index_was_made_elsewhere_is_cached(tmp_path, nginx):
     assert server.log.read_text().count(".bin") == 20
 
 
-@pytest.mark.parametrize("harm", [damage_all, shutil.rmtree])
+@pytest.mark.parametrize("harm", [damage_all, delete_all])
 def test_damage_in_mid_epoch_changes_nothing_and_heals(origin, shards, tmp_path, harm, caplog):
     folder = tmp_path / "cache"
     with make_loader(origin.url, hr.Cache(folder, "64MiB"), memory="2MiB") as loader:
         results = [epoch(loader), epoch(loader, lambda: harm(folder)), epoch(loader)]
     assert [digest for digest, _ in results] == digests(shards, epochs=3)
     assert max(stall for _, stall in results) < 5
-    assert harm is shutil.rmtree or "fetched again" in caplog.text
+    assert harm is delete_all or "fetched again" in caplog.text
     # Damage to what this process had read of the journal shows only to the next.
     for _ in range(2):
         origin.sent()
@@ -403,10 +404,12 @@ def test_a_pin_keeps_no_listings(shards, tmp_path):
 
 def test_small_samples_from_a_quick_origin_are_all_kept_in_one_epoch(tmp_path):
     np.random.default_rng(0).integers(0, 1 << 16, 100 << 20, np.uint16).tofile(tmp_path / "t.bin")
-    tokens = hr.Tokens(tmp_path / "t.bin", 1024, dtype="uint16", cache=tmp_path / "cache")
-    with hr.Loader(tokens, 256, shuffle=True) as loader:
-        assert sum(1 for _ in loader) == 400
-    assert status(tmp_path / "cache")["held"] >= 0.9 * (200 << 20)
+    # In memory, because a disk that others keep busy is rightly passed by.
+    with small_disk(tmp_path / "disk", "1g") as folder:
+        tokens = hr.Tokens(tmp_path / "t.bin", 1024, dtype="uint16", cache=folder)
+        with hr.Loader(tokens, 256, shuffle=True) as loader:
+            assert sum(1 for _ in loader) == 400
+        assert status(folder)["held"] >= 0.9 * (200 << 20)
 
 
 def test_verify_reads_past_the_cache(tmp_path):

@@ -1,13 +1,12 @@
 """hr.Cached(): pictures that are prepared once."""
 
 import json
-import shutil
 
 import numpy as np
 import pytest
 
 import headrace as hr
-from caches import damage_all, status
+from caches import damage_all, delete_all, status
 from clusters import Cluster
 from samples import encoded, example, picture, record, rewrite, write_files, write_tar
 from servers import headrace
@@ -137,7 +136,7 @@ def test_a_cluster_keeps_them_for_other_hosts(data, tmp_path, servers):
         assert hits >= COUNT
     stored = (data / "0.tar").stat().st_size
     assert status(cluster.url())["held"] > stored + COUNT * 40 * 40 * 3
-    shutil.rmtree(cluster.cache_of(2))
+    delete_all(cluster.cache_of(2))
     cluster.nodes[0].kill()
     assert run(second, steps)[0] == expected
 
