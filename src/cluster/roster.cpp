@@ -15,6 +15,9 @@ constexpr milliseconds kBetweenProbes{1000};
 // A node that answers probes but no reads may have lost its way to the origin.
 constexpr milliseconds kLongestStall{3000};
 constexpr milliseconds kShunnedFor{20'000};
+// While the origin feeds it, the reads only queue behind those of other clients, and another node
+// would fetch their bytes a second time.
+constexpr milliseconds kLongestQueue{20'000};
 
 constexpr std::chrono::minutes kForgottenAfter{10};
 
@@ -167,7 +170,8 @@ void Roster::examine(Node& node, Clock::time_point now) {
     return one.open_reads > 0 ? now - one.last_progress.load() : Duration();
   };
   const Duration silence = silence_of(node);
-  if (node.is_up && silence > kLongestStall) {
+  const bool is_fed = now - node.last_fed < kLongestStall;
+  if (node.is_up && silence > (is_fed ? kLongestQueue : kLongestStall)) {
     // If most nodes stall, it is the origin that is slow, and no other way is quicker.
     const size_t stalling = std::ranges::count_if(routing_->nodes, [&](const Node* one) {
       return one->shunned_until > now || silence_of(*one) > kSilenceBeforeProbe;
@@ -205,6 +209,7 @@ void Roster::probe(Node& node) {
     if (node.last_probe - node.last_progress.load() > kSilenceBeforeProbe) set_down(node);
     return;
   }
+  node.last_fed = node.last_probe - view->origin_silence;
   if (node.last_probe >= node.shunned_until && !node.is_up.exchange(true))
     node.last_progress = node.last_probe;
   adopt(*view);

@@ -28,6 +28,7 @@ class Roster {
     bool is_listed = false;
     bool is_probed = false;
     Clock::time_point last_probe;
+    Clock::time_point last_fed;  // by its origin, as far as probes have told
     Clock::time_point down_since;
     Clock::time_point shunned_until;
     size_t open_reads = 0;

@@ -114,6 +114,7 @@ std::string ClusterView::encode() const {
     out.text(url);
   }
   out.text(writer);
+  out.number(origin_silence / std::chrono::milliseconds(1));
   return out.take();
 }
 
@@ -125,6 +126,8 @@ ClusterView ClusterView::decode(std::string_view bytes) {
     view.exports[name] = in.text();
   }
   view.writer = in.text();
+  view.origin_silence = std::chrono::milliseconds(
+      std::min<uint64_t>(in.number(), kLongestOriginSilence / std::chrono::milliseconds(1)));
   return view;
 }
 

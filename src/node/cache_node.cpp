@@ -178,7 +178,11 @@ std::optional<std::string> CacheNode::writer_of_peers() {
 }
 
 ClusterView CacheNode::view() const {
-  return {stamp(), options_.replicas, membership_.members(), exports_.urls};
+  return {.stamp = stamp(),
+          .replicas = options_.replicas,
+          .members = membership_.members(),
+          .exports = exports_.urls,
+          .origin_silence = peers_->origin_silence()};
 }
 
 std::optional<std::string> CacheNode::answer(std::string_view route, std::string_view request) {

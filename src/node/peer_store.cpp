@@ -50,8 +50,10 @@ void PeerStore::read_run(const std::shared_ptr<const Read>& read, RangeRun run) 
     }
     for (const auto& [node, left] : asks) std::ranges::copy(left, std::back_inserter(missing));
   }
-  read_some(*origin_, *read, std::move(missing),
-            [this, read](size_t i, Outcome outcome) { end(*read, i, outcome); });
+  read_some(*origin_, *read, std::move(missing), [this, read](size_t i, Outcome outcome) {
+    if (outcome.error == nullptr) last_fed_ = Clock::now();
+    end(*read, i, outcome);
+  });
 }
 
 std::vector<size_t> PeerStore::take_from(const std::string& peer, const Read& read,

@@ -24,6 +24,8 @@ class PeerStore final : public ForwardingStore {
   }
   void read(std::shared_ptr<const Read> read) override;
 
+  Duration origin_silence() const { return Clock::now() - last_fed_.load(); }
+
   // The answer to another node's question.
   std::string peek(const wire::RangeList& list) const;
 
@@ -50,6 +52,7 @@ class PeerStore final : public ForwardingStore {
   Membership& membership_;
   size_t replicas_;
   std::atomic<bool> closing_{false};
+  std::atomic<Clock::time_point> last_fed_{Clock::now() - ClusterView::kLongestOriginSilence};
   std::mutex mutex_;
   std::map<std::string, Clock::time_point> silent_until_;
   std::vector<Wanted> unreplicated_;

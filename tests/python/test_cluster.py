@@ -6,6 +6,7 @@ import re
 import signal
 import time
 import urllib.error
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -153,6 +154,25 @@ def test_a_node_that_is_cut_off_is_routed_around(
         assert [node["up"] for node in cluster.status()["nodes"]].count(True) == 2
         network.plug(1, True)
         wait_until(lambda: all(node["up"] for node in cluster.status()["nodes"]))
+
+
+def test_a_node_that_the_origin_feeds_is_waited_for(make_cluster, origin):
+    cluster = make_cluster(3)
+    patient, other = hr.Dataset(cluster.url(0)), hr.Dataset(cluster.url(1))
+
+    def missed():
+        return sum(node.metric("headrace_cache_miss_bytes_total") for node in cluster.nodes)
+
+    assert patient[74]["cls"] == other[74]["cls"]
+    before, count = missed(), 0
+    origin.counter.fault = lambda request: time.sleep(5) if b"/0.tar" in request else None
+    with ThreadPoolExecutor() as pool:
+        late = pool.submit(patient.__getitem__, 0)
+        while not late.done():
+            count += len(other[75 + count * 77 % 1125]["bin"]) // 100_000
+            time.sleep(0.2)
+    assert late.result()["bin"] == payload(0, 100_000)
+    assert (missed() - before) // 100_000 == count + 1
 
 
 def test_the_cluster_outlives_etcd_and_finds_it_again(make_cluster, origin, shards):
