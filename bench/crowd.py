@@ -16,15 +16,18 @@ SECONDS = 10
 BUDGET_MIB = 256
 
 
-def _trial(folder: Path, is_remote: bool) -> Result:
+def _trial(folder: Path, rtt_ms: int | None) -> Result:
     sys.path.append(str(ROOT / "tests/python"))
     crowds = importlib.import_module("crowds")
     content = random.Random(0).randbytes(crowds.OBJECT_BYTES)
     (folder / "object").write_bytes(content)
     with ExitStack() as stack:
         root: Path | str = folder
-        if is_remote:
-            root = f"hr://{stack.enter_context(servers.daemon(folder)).address}/"
+        if rtt_ms is not None:
+            origin = stack.enter_context(servers.daemon(folder))
+            if rtt_ms:
+                origin = stack.enter_context(servers.relay(origin, f"{rtt_ms}ms"))
+            root = f"hr://{origin.address}/"
         daemon = stack.enter_context(servers.daemon(root, "--memory", f"{BUDGET_MIB}MiB"))
         before = crowds.memory_of(daemon.pid, "VmRSS")
         totals = crowds.crowd(int(daemon.address.split(":")[1]), "object", content, SECONDS)
@@ -37,8 +40,8 @@ def _trial(folder: Path, is_remote: bool) -> Result:
 
 def run(setup: Setup) -> Iterator[Figure]:
     folder = setup.once("crowd", lambda _: None)
-    cases = {"local files": False, "another store": True}
-    trials = {name: partial(_trial, folder, is_remote) for name, is_remote in cases.items()}
+    cases = {"local files": None, "another daemon": 0, "one 30 ms away": 30}
+    trials = {name: partial(_trial, folder, rtt_ms) for name, rtt_ms in cases.items()}
     for name, results in setup.with_rounds(3).interleave(trials).items():
         yield Figure(f"From {name}: all clients", column(results, "rate"), "MB/s")
         yield Figure("The slowest over the median", column(results, "slowest"), "x", at_least=0.5)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <utility>
@@ -34,6 +35,25 @@ class Allowance {
     uint64_t bytes_ = 0;
   };
 
+  // One who takes shares again and again, and could do with smaller ones.
+  class Regular {
+   public:
+    explicit Regular(Allowance& of) : of_(of) { ++of_.regulars_; }
+    Regular(const Regular&) = delete;
+    Regular& operator=(const Regular&) = delete;
+    ~Regular() { --of_.regulars_; }
+
+    // Of the free room, not of the total, since those who stall keep what they have. The shares
+    // then settle at one size. The last third is left to those who cannot do with less.
+    uint64_t fair_bytes() const {
+      const uint64_t room = of_.total_ / 3 * 2;
+      return 2 * (room - std::min(room, of_.used())) / (of_.regulars_ + 1);
+    }
+
+   private:
+    Allowance& of_;
+  };
+
   explicit Allowance(uint64_t total) : total_(total) {}
 
   // An empty share where there is no room.
@@ -50,6 +70,7 @@ class Allowance {
  private:
   uint64_t total_;
   std::atomic<uint64_t> used_{0};
+  std::atomic<uint64_t> regulars_{0};
 };
 
 }  // namespace headrace

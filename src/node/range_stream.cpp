@@ -53,15 +53,17 @@ class RangeStream {
     is_local_.resize(list_.objects.size());
     for (size_t i = 0; i < is_local_.size(); ++i)
       attempt([&] { is_local_[i] = store_.traits(list_.objects[i].path).is_local; });
+    const Allowance::Regular regular(allowance_);
     for (std::span<const Item> left = list_.items; !left.empty();) {
       check_interrupt();
-      size_t count = run_length(left, kGroupBytes, kGroupRanges, &Item::size);
-      const Allowance::Share share = allowance_.try_take(buffered_bytes(left.first(count)));
-      group_bytes_ = share ? kGroupBytes : kLeanGroupBytes;
-      if (!share) count = run_length(left, group_bytes_, kGroupRanges, &Item::size);
-      read_ahead(left.first(count));
-      for (size_t i = 0; i < count; ++i) send(left[i], i);
-      left = left.subspan(count);
+      std::span<const Item> group = begin_group(left, kGroupBytes);
+      if (const uint64_t fair = regular.fair_bytes(); buffered_bytes(group) > fair)
+        group = begin_group(left, std::clamp(fair, kLeanGroupBytes, kGroupBytes));
+      const Allowance::Share share = allowance_.try_take(buffered_bytes(group));
+      if (!share) group = begin_group(left, kLeanGroupBytes);
+      read_ahead(group);
+      for (size_t i = 0; i < group.size(); ++i) send(group[i], i);
+      left = left.subspan(group.size());
     }
     connection_.write(pending_);
   }
@@ -72,12 +74,17 @@ class RangeStream {
     wire::Status status = wire::kGood;
   };
 
+  std::span<const Item> begin_group(std::span<const Item> left, uint64_t bytes) {
+    group_bytes_ = bytes;
+    return left.first(run_length(left, bytes, kGroupRanges, &Item::size));
+  }
+
   // A large range of a local file waits in the page cache.
   uint64_t buffered_bytes(std::span<const Item> group) const {
     uint64_t bytes = 0;
     for (const Item& item : group) {
       if (item.size < kSmallestSendfile || !is_local_[item.object])
-        bytes += std::min(item.size, kGroupBytes);
+        bytes += std::min(item.size, group_bytes_);
     }
     return bytes;
   }
@@ -195,12 +202,13 @@ class RangeStream {
   }
 
   void append(std::string_view bytes) {
-    if (bytes.size() >= kFlushAt) {  // so that no second copy of it is made, and kept
+    const uint64_t flush_at = std::min(kFlushAt, group_bytes_ / 4);
+    if (bytes.size() >= flush_at) {  // so that no second copy of it is made, and kept
       flush();
       connection_.write(bytes, /*more_follows=*/true);
       return;
     }
-    if (pending_.size() + bytes.size() > kFlushAt) flush();
+    if (pending_.size() + bytes.size() > flush_at) flush();
     pending_ += bytes;
   }
 

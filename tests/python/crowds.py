@@ -3,6 +3,7 @@
 import contextlib
 import random
 import socket
+import struct
 import threading
 import time
 from pathlib import Path
@@ -47,19 +48,24 @@ def memory_of(pid, field):
 def _read_until(port, path, content, seed, start, is_over, totals):
     chance, room = random.Random(seed), bytearray(RANGE_BYTES + 2)
     with connect(port) as client:
+        # Few calls, each of which blocks: otherwise Python's lock decides who is slowest.
+        client.settimeout(None)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 120, 0))
         start.wait()
         while True:
             offsets = [chance.randrange(OBJECT_BYTES - RANGE_BYTES) for _ in range(RANGES)]
             client.sendall(read_request(path, [(offset, RANGE_BYTES) for offset in offsets]))
-            assert read_head(client).startswith("HTTP/1.1 200")
+            while b"\r\n\r\n" not in (head := client.recv(1024, socket.MSG_PEEK)):
+                assert head
+            assert client.recv(head.index(b"\r\n\r\n") + 4).startswith(b"HTTP/1.1 200")
             for offset in offsets:
                 left = memoryview(room)
                 while left:
-                    count = client.recv_into(left)
+                    count = client.recv_into(left, 0, socket.MSG_WAITALL)
                     assert count
                     left = left[count:]
                 assert room[0] == room[-1] == 0
-                assert room[1:-1] == content[offset : offset + RANGE_BYTES]
+                assert content.startswith(memoryview(room)[1:-1], offset)
                 if is_over.is_set() and totals[seed]:
                     return
                 totals[seed] += RANGE_BYTES
