@@ -30,7 +30,8 @@ def _trial(folder: Path, rtt_ms: int | None) -> Result:
             root = f"hr://{origin.address}/"
         daemon = stack.enter_context(servers.daemon(root, "--memory", f"{BUDGET_MIB}MiB"))
         before = crowds.memory_of(daemon.pid, "VmRSS")
-        totals = crowds.crowd(int(daemon.address.split(":")[1]), "object", content, SECONDS)
+        port = int(daemon.address.split(":")[1])
+        totals = crowds.crowd(port, "object", content, SECONDS, are_processes=True)
         return {
             "slowest": min(totals) / statistics.median(totals),
             "rate": sum(totals) / SECONDS / 1e6,
@@ -42,7 +43,7 @@ def run(setup: Setup) -> Iterator[Figure]:
     folder = setup.once("crowd", lambda _: None)
     cases = {"local files": None, "another daemon": 0, "one 30 ms away": 30}
     trials = {name: partial(_trial, folder, rtt_ms) for name, rtt_ms in cases.items()}
-    for name, results in setup.with_rounds(3).interleave(trials).items():
+    for name, results in setup.with_rounds(5).interleave(trials).items():
         yield Figure(f"From {name}: all clients", column(results, "rate"), "MB/s")
         yield Figure("The slowest over the median", column(results, "slowest"), "x", at_least=0.5)
         yield Figure("The daemon's growth", column(results, "growth"), "MiB", at_most=BUDGET_MIB)

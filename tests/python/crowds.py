@@ -1,6 +1,7 @@
 """Many raw clients of one daemon: some that read, some that stall and some that send nonsense."""
 
 import contextlib
+import multiprocessing
 import random
 import socket
 import struct
@@ -9,6 +10,7 @@ import time
 from pathlib import Path
 
 OBJECT_BYTES, RANGE_BYTES, RANGES = 16 << 20, 128 << 10, 32
+_SHARED = multiprocessing.get_context("fork")
 
 
 def _number(value):
@@ -45,13 +47,32 @@ def memory_of(pid, field):
     return next(int(line.split()[1]) << 10 for line in lines if line.startswith(field))
 
 
-def _read_until(port, path, content, seed, start, is_over, totals):
+class _Window:
+    """One span of the clock for all clients. Those whom a barrier lets go first would otherwise
+    take the CPU from those still in it."""
+
+    def __init__(self, parties, seconds):
+        self._seconds, self._begin = seconds, _SHARED.RawValue("d")
+        self._ready = _SHARED.Barrier(parties, self._fix)
+
+    def _fix(self):
+        self._begin.value = time.monotonic() + 1
+
+    def enter(self):
+        self._ready.wait(60)
+        time.sleep(max(0, self._begin.value - time.monotonic()))
+
+    def is_over(self):
+        return time.monotonic() > self._begin.value + self._seconds
+
+
+def _read_until(port, path, content, seed, window, totals):
     chance, room = random.Random(seed), bytearray(RANGE_BYTES + 2)
     with connect(port) as client:
-        # Few calls, each of which blocks: otherwise Python's lock decides who is slowest.
+        # Blocking calls, so that a range takes one and the readers leave the daemon some CPU.
         client.settimeout(None)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 120, 0))
-        start.wait()
+        window.enter()
         while True:
             offsets = [chance.randrange(OBJECT_BYTES - RANGE_BYTES) for _ in range(RANGES)]
             client.sendall(read_request(path, [(offset, RANGE_BYTES) for offset in offsets]))
@@ -66,27 +87,31 @@ def _read_until(port, path, content, seed, start, is_over, totals):
                     left = left[count:]
                 assert room[0] == room[-1] == 0
                 assert content.startswith(memoryview(room)[1:-1], offset)
-                if is_over.is_set() and totals[seed]:
+                if window.is_over() and totals[seed]:
                     return
                 totals[seed] += RANGE_BYTES
 
 
-def _send_nonsense(port, path, is_over):
+def _send_nonsense(port, path, window):
     chance, good = random.Random(0), read_request(path, [(0, 100)])
-    while not is_over.wait(0.01):
+    window.enter()
+    while not window.is_over():
+        time.sleep(0.01)
         spoilt = bytearray(good[: chance.randrange(1, len(good) + 1)])
         spoilt[chance.randrange(len(spoilt))] = chance.randrange(256)
         with contextlib.suppress(OSError), connect(port) as client:
             client.sendall(spoilt)
 
 
-def crowd(port, path, content, seconds, readers=256, stalled=64):
-    """The bytes that each reader has got and checked. One that has failed has none."""
-    totals, is_over, start = [0] * readers, threading.Event(), threading.Barrier(readers + 1)
+def crowd(port, path, content, seconds, readers=256, stalled=64, are_processes=False):
+    """The bytes that each reader has got and checked. One that has failed has none. Rates need
+    processes, since Python's lock starves some threads."""
+    totals, window = _SHARED.RawArray("q", readers), _Window(readers + 1, seconds)
+    make_client = _SHARED.Process if are_processes else threading.Thread
 
     def read(seed):
         try:
-            _read_until(port, path, content, seed, start, is_over, totals)
+            _read_until(port, path, content, seed, window, totals)
         except BaseException:
             totals[seed] = 0
             raise
@@ -96,13 +121,10 @@ def crowd(port, path, content, seconds, readers=256, stalled=64):
         for number in range(stalled):  # in the answer, in the body, and in the head
             sent = (huge, huge, huge[:-9], huge[:20])[number % 4]
             stack.enter_context(connect(port, 4096)).sendall(sent)
-        threads = [threading.Thread(target=read, args=(seed,)) for seed in range(readers)]
-        threads.append(threading.Thread(target=_send_nonsense, args=(port, path, is_over)))
-        for thread in threads:
-            thread.start()
-        start.wait(60)
-        time.sleep(seconds)
-        is_over.set()
-        for thread in threads:
-            thread.join()
-    return totals
+        clients = [make_client(target=read, args=(seed,)) for seed in range(readers)]
+        clients.append(make_client(target=_send_nonsense, args=(port, path, window)))
+        for client in clients:
+            client.start()
+        for client in clients:
+            client.join()
+    return list(totals)
