@@ -3,9 +3,9 @@
 #include <deque>
 #include <unordered_set>
 
+#include "cache/disk_pace.h"
 #include "cache/folder_lock.h"
 #include "cache/journal.h"
-#include "cache/disk_pace.h"
 #include "cache/ledger.h"
 #include "cache/policy.h"
 

@@ -67,7 +67,8 @@ std::optional<Guess> by_header(std::span<const TextRecord> records, Evidence evi
 // The first row with a file in it. The one above is the header if it is as wide.
 std::optional<Guess> by_extension(std::span<const TextRecord> records, Evidence evidence) {
   const auto is_file = [&](const std::string& cell) {
-    return evidence == Evidence::kKnownExtension ? names_media_file(cell) : looks_like_file_name(cell);
+    return evidence == Evidence::kKnownExtension ? names_media_file(cell)
+                                                 : looks_like_file_name(cell);
   };
   for (size_t i = 0; i < records.size(); ++i) {
     const std::vector<std::string>& cells = records[i].cells;
