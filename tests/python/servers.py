@@ -139,6 +139,7 @@ class Proxy(contextlib.AbstractContextManager):
         self.fault = None
         self.cuts = 0
         self.delivered = 0
+        self.counting = threading.Lock()
         self.listener = socket.create_server((host, 0), backlog=512)
         self.address = f"{host}:{self.listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
@@ -161,11 +162,12 @@ class Proxy(contextlib.AbstractContextManager):
             while data := server.recv(1 << 20):
                 keep = self.cut(data, sent) if self.cut else None
                 keep = len(data) // 2 if doomed.is_set() else keep
+                with self.counting:  # first, so that a client never has more than is counted
+                    self.delivered += len(data[:keep])
+                    self.cuts += keep is not None
                 client.sendall(data[:keep])
-                self.delivered += len(data[:keep])
                 sent += len(data)
                 if keep is not None:
-                    self.cuts += 1
                     time.sleep(0.01)  # a reset discards what the client has not read yet
                     client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                     break
