@@ -18,7 +18,8 @@ StoreTraits StagedStore::traits(std::string_view path) const {
 }
 
 bool StagedStore::has_emptied(const std::string& folder, const Overlay::Verdict& verdict) {
-  if (!verdict.may_have_emptied) return false;
+  // MinIO lists an object as an empty folder while it is being put or deleted.
+  if (!verdict.may_have_emptied && !verdict.file && !verdict.is_file_removed) return false;
   if (traits(folder).has_folders && !verdict.has_lost_marker) return false;
   try {
     const ListPage page = list_page(folder, "");

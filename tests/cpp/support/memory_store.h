@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/path.h"
 #include "store/rest/rest_store.h"
 
 namespace headrace::testing {
@@ -13,6 +14,8 @@ class MemoryStore final : public Store {
   // These may throw or wait. Set them before the store is used.
   std::function<void(const std::string& path)> before_change = [](const std::string&) {};
   std::function<void()> before_read = [] {};
+  // Listed as folders with nothing in them, as MinIO lists an object that is being put or deleted.
+  std::vector<std::string> phantom_folders;
 
   std::map<std::string, std::string> objects() const {
     const std::lock_guard lock(mutex_);
@@ -40,6 +43,10 @@ class MemoryStore final : public Store {
     const std::lock_guard lock(mutex_);
     const std::string prefix = prefix_of(folder);
     ListPage page;
+    for (const std::string& phantom : phantom_folders) {
+      if (from.empty() && parent_path(phantom) == folder)
+        add_listed(page, prefix, phantom + "/", 0, 0);
+    }
     std::string last;
     for (auto next = objects_.lower_bound(std::max(prefix, from));
          next != objects_.end() && next->first.starts_with(prefix) && page.next.empty(); ++next) {

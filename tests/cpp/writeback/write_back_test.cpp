@@ -107,6 +107,17 @@ TEST_F(ConcurrentWriteBack, ShowsChangesAtOnceAndAfterARestartAndThenSendsThem) 
   EXPECT_THAT(staged_files(".data"), IsEmpty());
 }
 
+TEST_F(ConcurrentWriteBack, AFileOnItsWayIsNotListedAsAFolderUnlessThereIsOne) {
+  origin->put("both/inner", "x");
+  origin->phantom_folders = {"coming", "going"};
+  is_down = true;
+  restart();
+  put("coming", "");
+  remove("going");
+  remove("both");
+  EXPECT_THAT(names(""), UnorderedElementsAre("both", "coming"));
+}
+
 TEST_F(ConcurrentWriteBack, ARefusedFileHoldsBackRemovalsAndMarksButNoOtherFile) {
   origin->put("old", "x");
   restart();
