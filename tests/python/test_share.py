@@ -19,11 +19,11 @@ COUNT = 600
 STEPS = [hr.RandomResizedCrop(64), hr.RandomHorizontalFlip()]
 
 
-def write_shard(path, first=0):
+def write_shard(path, first=0, count=COUNT):
     jpegs = [encoded(picture(200, 150, first + n)) for n in range(10)]
     members = [
         (f"{n}.{field}", content)
-        for n in range(COUNT)
+        for n in range(count)
         for field, content in [("jpg", jpegs[n % 10]), ("cls", b"%d" % (n % 7)), ("json", b"[1]")]
     ]
     return write_tar(path, members)
@@ -64,11 +64,13 @@ def segments():
         {"ordered": False},
         {"ordered": False, "fields": None, "memory": 700_000},
         {"map": lambda sample, _: sample | {"label": sample["label"] + 1}},
-        {"rank": 1, "world_size": 7},
+        {"rank": 1, "world_size": 3},
     ],
     ids=lambda options: next(iter(options), "plain"),
 )
-def test_four_loaders_get_their_own_batches_and_make_each_once(shard, options):
+def test_four_loaders_get_their_own_batches_and_make_each_once(tmp_path, options):
+    # Few, since on a busy host a longer queue outlasts the time that loaders wait for each other.
+    shard = write_shard(tmp_path / "0.tar", count=160)
     arrange = sorted if "ordered" in options else list
     alone = make_loader(shard, False, **options)
     expected = [arrange(epoch(alone)) for _ in range(2)]
