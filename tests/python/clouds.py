@@ -101,9 +101,17 @@ def read_url(url, data=None, **headers):
         return response.read()
 
 
+# After each change it would save its whole catalogue for a restart, which takes quadratic time.
+GCS_EMULATOR = """
+from gcp_storage_emulator import __main__, storage
+storage.Storage._write_config_to_file = lambda self: None
+__main__.main()
+"""
+
+
 def start_gcs(folder, stack):
     port = free_port()
-    command = [Path(sys.executable).with_name("gcp-storage-emulator"), "start", "--in-memory"]
+    command = [sys.executable, "-c", GCS_EMULATOR, "start", "--in-memory"]
     spawn(
         stack, folder, [*command, "--host=127.0.0.1", f"--port={port}", "--default-bucket=bucket"]
     )

@@ -23,7 +23,6 @@ def run_conformance_suite(url, folder):
     assert result.stdout.count("[       OK ] All/ConcurrentStore.") == 8
 
 
-@pytest.mark.timeout(900)  # the GCS emulator slows down with every object
 def test_conformance(cloud, tmp_path):
     run_conformance_suite(cloud.folder, tmp_path)
 
