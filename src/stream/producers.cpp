@@ -21,8 +21,6 @@ const std::string& Producers::on_message(const Link& link, const Message& messag
     if (producer.next_sequence || producer.is_sending)
       backlog_.report(Incident::kReconnect, producer.title + " has reconnected");
     producer.link = link;
-    uint64_t& latest = latest_serials_[link.descriptor];
-    latest = std::max(latest, link.serial);
   }
   const auto refused = refused_.extract(link.serial);
   if (message.sequence && producer.next_sequence) {
@@ -54,12 +52,9 @@ void Producers::on_bad_message(const Link& link, Incident incident, std::string_
   backlog_.report(incident, fmt::format("a message from {} is left out: {}", link.address, cause));
 }
 
-void Producers::on_closed(const std::function<bool(int)>& is_open) {
+void Producers::on_closed(const std::function<bool(const Link&)>& is_open) {
   for (auto& [name, producer] : known_) {
-    const Link& link = producer.link;
-    if (!producer.is_sending ||
-        (is_open(link.descriptor) && latest_serials_[link.descriptor] == link.serial))
-      continue;
+    if (!producer.is_sending || is_open(producer.link)) continue;
     producer.is_sending = false;
     --sending_;
     backlog_.report(Incident::kDisconnect, producer.title + " went away without an end");

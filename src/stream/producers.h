@@ -23,7 +23,7 @@ class Producers {
   void on_bad_message(const Link& link, Incident incident, std::string_view cause);
 
   // Only once all that closed connections have sent has been received.
-  void on_closed(const std::function<bool(int descriptor)>& is_open);
+  void on_closed(const std::function<bool(const Link&)>& is_open);
 
  private:
   struct Producer {
@@ -40,7 +40,6 @@ class Producers {
   uint64_t ends_ = 0;
   size_t sending_ = 0;
   std::map<std::string, Producer> known_;
-  std::map<int, uint64_t> latest_serials_;
   std::map<uint64_t, uint64_t> refused_;  // by serial: bad messages since the last good one
 };
 

@@ -27,9 +27,10 @@ def push():
         context = zmq.Context()
         stack.callback(context.destroy, 0)
 
-        def connect(stream):
+        def connect(stream, reconnect_ms=100):
             sender = stack.enter_context(context.socket(zmq.PUSH))
             sender.linger = 5000
+            sender.reconnect_ivl = reconnect_ms
             sender.connect(stream.address.replace("zmq", "tcp"))
             return sender
 
@@ -200,9 +201,13 @@ def test_oversized_messages_gaps_and_strangers_are_reported(push, caplog):
         wait_until(lambda: "too large" in caplog.text and "7 messages of" in caplog.text)
 
 
-def test_a_frame_beyond_all_limits_costs_its_connection_and_nothing_else(push, caplog):
+# Coming back at once, the sender gets the descriptor of the connection that it has lost.
+@pytest.mark.parametrize("reconnect_ms", [1, 1000])
+def test_a_frame_beyond_all_limits_costs_its_connection_and_nothing_else(
+    push, caplog, reconnect_ms
+):
     with hr.Stream(ANY_PORT, buffer="1MiB") as stream:
-        sender = push(stream)
+        sender = push(stream, reconnect_ms)
         sender.send(header(producer="huge", values={"cls": 0}))
         sender.send_multipart([header(producer="huge", frames=["bin"]), bytes(257 << 20)])
         wait_for(stream, disconnects=1)

@@ -39,9 +39,10 @@ class Doorkeeper {
   }
 
   uint64_t closings() const { return closings_; }
-  bool is_open(int descriptor) const {
+  bool is_open(const Producers::Link& link) const {
     const std::lock_guard lock(mutex_);
-    return open_.contains(descriptor);
+    const auto found = open_.find(link.descriptor);
+    return found != open_.end() && link.serial > found->second;
   }
 
  private:
@@ -50,18 +51,19 @@ class Doorkeeper {
         {{requests_.get(), 0, ZMQ_POLLIN, 0}, {events_.get(), 0, ZMQ_POLLIN, 0}}};
     for (;;) {
       zmq::wait_for_any(items);
+      // In this order, a connection is known as accepted before it gets its serial number.
+      const std::vector<std::string> request = requests_.receive_all();
       while (const std::optional<zmq::Socket::Event> event = events_.next_event()) on_event(*event);
-      if (const std::vector<std::string> request = requests_.receive_all(); !request.empty())
-        answer(request);
+      if (!request.empty()) answer(request);
     }
   }
 
   void on_event(const zmq::Socket::Event& event) {
     const std::lock_guard lock(mutex_);
     if (event.kind == ZMQ_EVENT_ACCEPTED) {
-      open_.insert(event.value);
+      open_[event.value] = serial_;
     } else if (event.kind == ZMQ_EVENT_DISCONNECTED) {
-      if (const auto one = open_.find(event.value); one != open_.end()) open_.erase(one);
+      open_.erase(event.value);
       ++closings_;
     } else {
       backlog_.report(Incident::kRefused,
@@ -86,7 +88,7 @@ class Doorkeeper {
   Backlog& backlog_;
   uint64_t serial_ = 0;
   mutable std::mutex mutex_;
-  std::multiset<int> open_;
+  std::map<int, uint64_t> open_;  // by descriptor: the last serial number before it was accepted
   std::atomic<uint64_t> closings_{0};
   std::optional<StoppableThread> thread_;
 };
@@ -152,7 +154,7 @@ class ZmqListener final : public Listener {
       if (has_received && ++in_a_row < kMessagesToDrain) continue;
       if (settle_from && Clock::now() >= *settle_from) {
         settle_from.reset();
-        producers_.on_closed([&](int descriptor) { return doorkeeper_->is_open(descriptor); });
+        producers_.on_closed([&](const auto& link) { return doorkeeper_->is_open(link); });
       }
       if (!has_received) zmq::wait_for_any(items);
     }
