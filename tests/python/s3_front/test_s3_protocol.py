@@ -1,116 +1,30 @@
-"""The daemon as an S3 server, under real clients."""
+"""The S3 front's calls, signatures and errors."""
 
 import base64
 import hashlib
 import http.client
-import os
 import random
-import subprocess
-import time
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
-import boto3
-import botocore.config
-import pyarrow as pa
-import pyarrow.dataset
-import pyarrow.fs
 import pytest
 from botocore.exceptions import ClientError
 
-import headrace as hr
-from clouds import SERVICES, installed, only
-from clusters import Cluster
-from samples import noise, write_files, write_numbered
+from clouds import only
+from s3_calls import (
+    FILES,
+    MIB,
+    SECRET,
+    client_of,
+    code_of,
+    files_in,
+    get,
+    listed,
+    send,
+    settle,
+)
+from samples import noise, write_files
 from servers import headrace, wait_until
-
-MIB = 1 << 20
-ACCESS, SECRET = "front", "secret/of+the front"
-FILES = {"a.txt": b"0123456789", "a/b": b"b", "a/c/d": b"d", "a-b": b"", "z ü+%41&<.bin": b"odd"}
-
-
-def client_of(daemon, access=ACCESS, secret=SECRET, verify=None, **settings):
-    return boto3.client(
-        "s3",
-        "us-east-1",
-        endpoint_url=f"http{'s' if verify else ''}://{daemon.address}",
-        aws_access_key_id=access,
-        aws_secret_access_key=secret,
-        verify=verify,
-        config=botocore.config.Config(retries={"total_max_attempts": 1}, **settings),
-    )
-
-
-def code_of(call, **arguments):
-    with pytest.raises(ClientError) as caught:
-        call(**{"Bucket": "data"} | arguments)
-    return caught.value.response["Error"]["Code"]
-
-
-def get(client, key, **arguments):
-    return client.get_object(Bucket="data", Key=key, **arguments)["Body"].read()
-
-
-def listed(client, operation="list_objects_v2", page=1000, **arguments):
-    names = []
-    for one in client.get_paginator(operation).paginate(
-        Bucket="data", PaginationConfig={"PageSize": page}, **arguments
-    ):
-        found = [item["Key"] for item in one.get("Contents", [])]
-        names += sorted(found + [item["Prefix"] for item in one.get("CommonPrefixes", [])])
-    return names
-
-
-def send(url, method="GET", body=None, **headers):
-    request = urllib.request.Request(url, body, headers, method=method)
-    try:
-        with urllib.request.urlopen(request) as response:
-            return response.status, response.read()
-    except urllib.error.HTTPError as error:
-        with error:
-            return error.code, error.read()
-
-
-def files_in(folder):
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
-
-
-def settle(daemon):
-    wait_until(lambda: daemon.metric("headrace_staged_changes") == 0)
-
-
-@pytest.fixture(autouse=True)
-def _keys(cache, monkeypatch):
-    monkeypatch.setenv("HEADRACE_S3_ACCESS_KEY", ACCESS)
-    monkeypatch.setenv("HEADRACE_S3_SECRET_KEY", SECRET)
-
-
-@pytest.fixture
-def data(tmp_path):
-    write_files(tmp_path / "data", FILES)
-    return tmp_path / "data"
-
-
-@pytest.fixture
-def daemon(serve, data):
-    return serve(f"data={data}", "--writable")
-
-
-@pytest.fixture
-def s3(daemon):
-    return client_of(daemon)
-
-
-@pytest.fixture
-def minio(started_clouds, monkeypatch, tmp_path):
-    server = started_clouds("minio")
-    for name, value in server.environment.items():
-        monkeypatch.setenv(name, value)
-    server.prefix = f"{tmp_path.name}-{os.getpid()}/"
-    server.folder = server.url + server.prefix
-    return server
 
 
 def test_buckets_are_the_exported_names_or_the_folders_of_one_root(serve, data):
@@ -403,174 +317,3 @@ def test_unsupported_calls_get_s3s_own_error_and_change_nothing(s3):
     ]
     assert {code_of(call, **arguments) for call, arguments in calls} == {"NotImplemented"}
     assert get(s3, "a.txt") == FILES["a.txt"]
-
-
-@pytest.mark.parametrize("tool", ["aws", "rclone"])
-def test_command_line_clients(serve, minio, tmp_path, tool):
-    daemon = serve(f"data={minio.folder}", "--writable", "--cache", f"{tmp_path}/cache:100M")
-    files = {f"up/{name}": content for name, content in FILES.items()} | {"up/big": noise(18 * MIB)}
-    write_files(tmp_path / "from", files)
-    endpoint = f"http://{daemon.address}"
-    environment = os.environ | {"AWS_ACCESS_KEY_ID": ACCESS, "AWS_SECRET_ACCESS_KEY": SECRET}
-    environment |= {"AWS_ENDPOINT_URL": endpoint, "AWS_DEFAULT_REGION": "us-east-1"}
-    remote = {"TYPE": "s3", "PROVIDER": "Other", "ENV_AUTH": "true", "ENDPOINT": endpoint}
-    remote |= {"UPLOAD_CUTOFF": "8M"}
-    environment |= {f"RCLONE_CONFIG_S3_{name}": value for name, value in remote.items()}
-    environment.pop("AWS_CA_BUNDLE", None)
-    commands = {
-        "aws": [
-            "s3 sync from s3://data",
-            "s3 cp s3://data/up/big s3://data/big",
-            "s3 sync s3://data to",
-            "s3 ls --recursive s3://data",
-            "s3 rm --recursive s3://data/up/a/",
-        ],
-        "rclone": [
-            "copy from s3:data",
-            "copyto s3:data/up/big s3:data/big",
-            "copy s3:data to",
-            "ls s3:data",
-            "delete s3:data/up/a/",
-        ],
-    }[tool]
-    program = installed(SERVICES / "clients/bin" / tool)
-    outputs = [
-        subprocess.check_output([program, *command.split()], cwd=tmp_path, env=environment)
-        for command in commands
-    ]
-    files["big"] = files["up/big"]
-    assert files_in(tmp_path / "to") == files
-    assert len(outputs[3].splitlines()) == len(files)
-    settle(daemon)
-    stored = minio.client.list_objects_v2(Bucket="bucket", Prefix=minio.prefix)["Contents"]
-    assert {
-        item["Key"].removeprefix(minio.prefix): minio.fetch(item["Key"]) for item in stored
-    } == {name: content for name, content in files.items() if not name.startswith("up/a/")}
-
-
-def test_pyarrow_writes_lists_and_reads_a_dataset(daemon):
-    s3 = pyarrow.fs.S3FileSystem(
-        access_key=ACCESS,
-        secret_key=SECRET,
-        region="us-east-1",
-        endpoint_override=f"http://{daemon.address}",
-    )
-    table = pa.table({"number": range(100_000), "part": [i % 3 for i in range(100_000)]})
-    where = {"filesystem": s3, "format": "parquet"}
-    pyarrow.dataset.write_dataset(
-        table, "data/table", partitioning=["part"], partitioning_flavor="hive", **where
-    )
-    read = pyarrow.dataset.dataset("data/table", partitioning="hive", **where).to_table()
-    assert read.sort_by("number").to_pydict() == table.to_pydict()
-    with s3.open_output_stream("data/big") as stream:
-        stream.write(noise(25 * MIB))
-    s3.move("data/big", "data/moved")
-    assert (
-        s3.open_input_file("data/moved").read_at(99, 20 * MIB) == noise(25 * MIB)[20 * MIB :][:99]
-    )
-    s3.delete_dir("data/table")
-    names = [item.base_name for item in s3.get_file_info(pyarrow.fs.FileSelector("data"))]
-    assert sorted(names) == ["a", "a-b", "a.txt", "moved", "z ü+%41&<.bin"]
-
-
-def test_our_own_s3_client_trains_on_shards_behind_the_front(daemon, data, monkeypatch):
-    (data / "shards").mkdir()
-    write_numbered(data / "shards", [30, 20])
-    options = {"endpoint_url": f"http://{daemon.address}"}
-    monkeypatch.setenv("AWS_ACCESS_KEY_ID", ACCESS)
-    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-    dataset, local = (
-        hr.Dataset("s3://data/shards", storage_options=options),
-        hr.Dataset(data / "shards"),
-    )
-    assert [dataset[i] for i in range(50)] == [local[i] for i in range(50)]
-
-
-@pytest.fixture
-def stalled_cluster(minio, proxy, servers, tmp_path, monkeypatch):
-    """Three nodes, of which the first writes, and whose uploads fail until told otherwise."""
-    origin = proxy(minio.port)
-    origin.fault = lambda request: "503" if request.startswith((b"PUT", b"POST")) else None
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{origin.address}")
-    return origin, Cluster(tmp_path, servers, minio.folder, 100 * MIB, "--writable").add(3)
-
-
-def test_any_node_serves_any_key_and_a_write_shows_on_all_at_once(stalled_cluster, minio, tmp_path):
-    origin, cluster = stalled_cluster
-    clients = [client_of(node) for node in cluster.nodes]
-    assert [listed(client) for client in clients] == [[]] * 3  # and so it is cached
-    shard = write_numbered(tmp_path, [10], size=2 * MIB) / "0.tar"
-    content = shard.read_bytes()
-    clients[1].upload_file(shard, "data", "0.tar")  # in parts
-    clients[2].put_object(Bucket="data", Key="gone", Body=b"x")
-    clients[1].delete_object(Bucket="data", Key="gone")
-
-    def assert_seen_everywhere():
-        for client in clients:
-            assert listed(client) == ["0.tar"]
-            answer = client.get_object(Bucket="data", Key="0.tar")
-            assert answer["ResponseMetadata"]["HTTPStatusCode"] == 200  # and no redirect
-            assert answer["Body"].read() == content
-
-    assert_seen_everywhere()
-    dataset = hr.Dataset(cluster.url(2) + "/0.tar")
-    assert dataset[9] == hr.Dataset(shard)[9]
-    assert minio.client.list_objects_v2(Bucket="bucket", Prefix=minio.prefix)["KeyCount"] == 0
-    origin.fault = None
-    settle(cluster.nodes[0])
-    assert minio.fetch(minio.prefix + "0.tar") == content
-    assert_seen_everywhere()
-    assert origin.delivered < 1.1 * len(content)  # each stripe came through its owner
-    assert dataset[3] == hr.Dataset(shard)[3]  # by the version that it was staged under
-
-
-def test_without_the_writer_nodes_fail_clearly_and_it_resumes(stalled_cluster, minio, tmp_path):
-    origin, cluster = stalled_cluster
-    writer, s3 = cluster.nodes[0], client_of(cluster.nodes[1])
-    s3.put_object(Bucket="data", Key="key", Body=b"acknowledged")
-    writer.kill()
-    for call in (s3.put_object, s3.get_object):
-        with pytest.raises(ClientError, match=f"ServiceUnavailable.*writer node {writer.address}"):
-            call(Bucket="data", Key="key")
-    flags = ["--cache", f"{tmp_path}/other:1M", "--peers", cluster.nodes[1].address]
-    refusal = headrace(
-        "serve", *cluster.flags, *flags, "--listen", "0", "--writer", "127.0.0.1:1", status=2
-    )
-    assert f"writer is {writer.address}" in refusal.stderr
-
-    writer.start()
-    assert get(s3, "key") == b"acknowledged"
-    origin.fault = None
-    writer.process.terminate()
-    assert writer.process.wait(30) == 0
-    assert minio.fetch(minio.prefix + "key") == b"acknowledged"
-
-
-@only("minio")
-def test_a_full_staging_disk_slows_writers(cloud, serve, proxy, monkeypatch, tmp_path):
-    origin = proxy(cloud.port)
-    origin.fault = lambda request: "503" if request.startswith(b"PUT") else None
-    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{origin.address}")
-    daemon = serve(f"data={cloud.folder}", "--writable", "--staging", f"{tmp_path}/staging:3M")
-    s3 = client_of(daemon)
-    assert code_of(s3.put_object, Key="huge", Body=bytes(4 * MIB)) == "InsufficientStorage"
-    with ThreadPoolExecutor(8) as pool:
-        puts = [
-            pool.submit(s3.put_object, Bucket="data", Key=str(i), Body=noise(MIB, i))
-            for i in range(8)
-        ]
-        wait_until(lambda: sum(put.done() for put in puts) == 3)
-        time.sleep(0.3)
-        assert sum(put.done() for put in puts) == 3
-        assert daemon.metric("headrace_staged_bytes") == 3 * MIB
-        origin.fault = None
-    assert [get(s3, str(i)) for i in range(8)] == [noise(MIB, i) for i in range(8)]
-
-
-def test_writing_through_waits_for_the_origin(serve, data):
-    s3 = client_of(serve(f"data={data}", "--writable", "--write-through"))
-    for number in range(20):
-        s3.put_object(Bucket="data", Key="key", Body=b"%d" % number)
-        assert (data / "key").read_bytes() == b"%d" % number
-    s3.delete_object(Bucket="data", Key="key")
-    assert files_in(data) == FILES

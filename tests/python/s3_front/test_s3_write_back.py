@@ -1,0 +1,104 @@
+"""How writes to the S3 front reach other nodes and the origin."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from botocore.exceptions import ClientError
+
+import headrace as hr
+from clouds import only
+from clusters import Cluster
+from s3_calls import FILES, MIB, client_of, code_of, files_in, get, listed, settle
+from samples import noise, write_numbered
+from servers import headrace, wait_until
+
+
+@pytest.fixture
+def stalled_cluster(minio, proxy, servers, tmp_path, monkeypatch):
+    """Three nodes, of which the first writes, and whose uploads fail until told otherwise."""
+    origin = proxy(minio.port)
+    origin.fault = lambda request: "503" if request.startswith((b"PUT", b"POST")) else None
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{origin.address}")
+    return origin, Cluster(tmp_path, servers, minio.folder, 100 * MIB, "--writable").add(3)
+
+
+def test_any_node_serves_any_key_and_a_write_shows_on_all_at_once(stalled_cluster, minio, tmp_path):
+    origin, cluster = stalled_cluster
+    clients = [client_of(node) for node in cluster.nodes]
+    assert [listed(client) for client in clients] == [[]] * 3  # and so it is cached
+    shard = write_numbered(tmp_path, [10], size=2 * MIB) / "0.tar"
+    content = shard.read_bytes()
+    clients[1].upload_file(shard, "data", "0.tar")  # in parts
+    clients[2].put_object(Bucket="data", Key="gone", Body=b"x")
+    clients[1].delete_object(Bucket="data", Key="gone")
+
+    def assert_seen_everywhere():
+        for client in clients:
+            assert listed(client) == ["0.tar"]
+            answer = client.get_object(Bucket="data", Key="0.tar")
+            assert answer["ResponseMetadata"]["HTTPStatusCode"] == 200  # and no redirect
+            assert answer["Body"].read() == content
+
+    assert_seen_everywhere()
+    dataset = hr.Dataset(cluster.url(2) + "/0.tar")
+    assert dataset[9] == hr.Dataset(shard)[9]
+    assert minio.client.list_objects_v2(Bucket="bucket", Prefix=minio.prefix)["KeyCount"] == 0
+    origin.fault = None
+    settle(cluster.nodes[0])
+    assert minio.fetch(minio.prefix + "0.tar") == content
+    assert_seen_everywhere()
+    assert origin.delivered < 1.1 * len(content)  # each stripe came through its owner
+    assert dataset[3] == hr.Dataset(shard)[3]  # by the version that it was staged under
+
+
+def test_without_the_writer_nodes_fail_clearly_and_it_resumes(stalled_cluster, minio, tmp_path):
+    origin, cluster = stalled_cluster
+    writer, s3 = cluster.nodes[0], client_of(cluster.nodes[1])
+    s3.put_object(Bucket="data", Key="key", Body=b"acknowledged")
+    writer.kill()
+    for call in (s3.put_object, s3.get_object):
+        with pytest.raises(ClientError, match=f"ServiceUnavailable.*writer node {writer.address}"):
+            call(Bucket="data", Key="key")
+    flags = ["--cache", f"{tmp_path}/other:1M", "--peers", cluster.nodes[1].address]
+    refusal = headrace(
+        "serve", *cluster.flags, *flags, "--listen", "0", "--writer", "127.0.0.1:1", status=2
+    )
+    assert f"writer is {writer.address}" in refusal.stderr
+
+    writer.start()
+    assert get(s3, "key") == b"acknowledged"
+    origin.fault = None
+    writer.process.terminate()
+    assert writer.process.wait(30) == 0
+    assert minio.fetch(minio.prefix + "key") == b"acknowledged"
+
+
+@only("minio")
+def test_a_full_staging_disk_slows_writers(cloud, serve, proxy, monkeypatch, tmp_path):
+    origin = proxy(cloud.port)
+    origin.fault = lambda request: "503" if request.startswith(b"PUT") else None
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{origin.address}")
+    daemon = serve(f"data={cloud.folder}", "--writable", "--staging", f"{tmp_path}/staging:3M")
+    s3 = client_of(daemon)
+    assert code_of(s3.put_object, Key="huge", Body=bytes(4 * MIB)) == "InsufficientStorage"
+    with ThreadPoolExecutor(8) as pool:
+        puts = [
+            pool.submit(s3.put_object, Bucket="data", Key=str(i), Body=noise(MIB, i))
+            for i in range(8)
+        ]
+        wait_until(lambda: sum(put.done() for put in puts) == 3)
+        time.sleep(0.3)
+        assert sum(put.done() for put in puts) == 3
+        assert daemon.metric("headrace_staged_bytes") == 3 * MIB
+        origin.fault = None
+    assert [get(s3, str(i)) for i in range(8)] == [noise(MIB, i) for i in range(8)]
+
+
+def test_writing_through_waits_for_the_origin(serve, data):
+    s3 = client_of(serve(f"data={data}", "--writable", "--write-through"))
+    for number in range(20):
+        s3.put_object(Bucket="data", Key="key", Body=b"%d" % number)
+        assert (data / "key").read_bytes() == b"%d" % number
+    s3.delete_object(Bucket="data", Key="key")
+    assert files_in(data) == FILES
